@@ -1,0 +1,30 @@
+// Fails if a folder of src/ imports from a later one. docs/architecture.md explains the order.
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join, relative, sep } from 'node:path';
+
+const ORDER = [
+  ...['core', 'memory', 'codec', 'storage', 'network', 'master', 'node', 'operators', 'data', 'store', 'index.ts'],
+  ...['integrations', 'spark', 'dashboard', 'cli'],
+];
+// These run in the caller, so they may know a store only through the interfaces in core/.
+const PORTABLE = ['operators', 'data'];
+const CLUSTER = ['network', 'master', 'node'];
+const RELATIVE_IMPORT = /(?:from|import)\s*\(?\s*'(\.[^']*)'/g;
+
+const root = process.argv[2] ?? 'src';
+const layerOf = (path) => relative(root, path).split(sep)[0];
+
+function mayImport(from, to) {
+  if (PORTABLE.includes(from) && CLUSTER.includes(to)) return false;
+  return ORDER.includes(to) && ORDER.indexOf(to) <= ORDER.indexOf(from);
+}
+
+for (const name of readdirSync(root, { recursive: true }).filter((name) => name.endsWith('.ts'))) {
+  const file = join(root, name);
+  for (const [, specifier] of readFileSync(file, 'utf8').matchAll(RELATIVE_IMPORT)) {
+    const target = layerOf(join(dirname(file), specifier));
+    if (mayImport(layerOf(file), target)) continue;
+    console.error(`${file}: ${layerOf(file)} may not import from ${target} ('${specifier}')`);
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,56 @@
+/** A result that costs no promise when it is ready at once. Such a function may throw as well as reject. */
+export type MaybePromise<T> = T | Promise<T>;
+
+/** Applies `next` at once if the value is ready, and otherwise when it is. */
+export function andThen<T, U>(value: MaybePromise<T>, next: (value: T) => MaybePromise<U>): MaybePromise<U> {
+  return value instanceof Promise ? value.then(next) : next(value);
+}
+
+export function ignore(): void {}
+
+export interface Deferred<T> {
+  readonly promise: Promise<T>;
+  resolve(value: MaybePromise<T>): void;
+  reject(error: unknown): void;
+}
+
+export function deferred<T = void>(): Deferred<T> {
+  let resolve: Deferred<T>['resolve'] = ignore;
+  let reject: Deferred<T>['reject'] = ignore;
+  const promise = new Promise<T>((onValue, onError) => {
+    resolve = onValue;
+    reject = onError;
+  });
+  return { promise, resolve, reject };
+}
+
+/** Stops waiting when `signal` aborts. A result that still arrives goes to `discard`, so that it is not leaked. */
+export function abortable<T>(
+  work: MaybePromise<T>,
+  signal: AbortSignal | undefined,
+  discard: (late: T) => void = ignore,
+): MaybePromise<T> {
+  if (signal === undefined || !(work instanceof Promise)) return work;
+  return new Promise<T>((resolve, reject) => {
+    const onAbort = () => reject(signal.reason);
+    if (signal.aborted) onAbort();
+    else signal.addEventListener('abort', onAbort, { once: true });
+    work
+      .then((value) => (signal.aborted ? discard(value) : resolve(value)), reject)
+      .finally(() => signal.removeEventListener('abort', onAbort));
+  });
+}
+
+const TURN_MS = 4;
+let turnEndsAt = 0;
+
+/** Await this between steps of long work: it lets the event loop run once the thread has been busy for a few ms. */
+export function breathe(): MaybePromise<void> {
+  if (performance.now() < turnEndsAt) return;
+  return new Promise((resolve) =>
+    setImmediate(() => {
+      turnEndsAt = performance.now() + TURN_MS;
+      resolve();
+    }),
+  );
+}

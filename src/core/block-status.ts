@@ -1,0 +1,57 @@
+import type { BlockKind } from './block-id.ts';
+import type { StorageLevelName } from './storage-level.ts';
+
+/** What the store knows of one block. */
+export interface BlockStatus {
+  /** The id it was put under, a dataset's name, or Spark's name for a typed block. */
+  readonly id: string;
+  /** Whether it is a plain block or part of a dataset, broadcast or shuffle. */
+  readonly kind: BlockKind;
+  /** Names this content: each put has a write id of its own. */
+  readonly writeId: number;
+  /** The level that the put asked for. */
+  readonly level: StorageLevelName;
+  /** How many copies the put asked for. */
+  readonly replicas: number;
+  /** How many live nodes hold a copy now. */
+  readonly copies: number;
+  /** The length of the content. For live objects it is an estimate. */
+  readonly sizeBytes: number;
+  /** Content held in memory now, over all copies. */
+  readonly memoryBytes: number;
+  /** Content held on disk now, over all copies. */
+  readonly diskBytes: number;
+  /** Whether the store may drop the block when its disk is full. */
+  readonly evictable: boolean;
+  /** When it expires, in milliseconds since 1970. */
+  readonly expiresAt?: number;
+  /** Only on the result of an `ifAbsent` put: false if an earlier block was kept instead. */
+  readonly written?: boolean;
+}
+
+/** Why a block left the store. */
+export type RemovalCause = 'removed' | 'replaced' | 'expired' | 'evicted';
+
+/** Names one node of a cluster. */
+export interface BlockManagerId {
+  /** The node's `store.id`. A node with a `dir` keeps it across restarts. */
+  readonly id: string;
+  /** The `host:port` at which others reach it. An embedded store has none. */
+  readonly address?: string;
+  /** The name of its machine. */
+  readonly host: string;
+  /** Its place in the topology, if that is known. */
+  readonly rack?: string;
+}
+
+/** The events of `store.on`. They cover the whole cluster. */
+export interface StoreEvents {
+  /** A block was written, or a copy of it came, went, or moved between memory and disk. */
+  blockUpdated: [status: BlockStatus];
+  /** A block left the store. */
+  blockRemoved: [event: { id: string; kind: BlockKind; cause: RemovalCause }];
+  /** A node joined, or came back. */
+  blockManagerAdded: [node: BlockManagerId];
+  /** A node left, or was given up for dead. */
+  blockManagerRemoved: [node: BlockManagerId];
+}

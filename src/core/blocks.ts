@@ -1,0 +1,111 @@
+// The first of the three interfaces that a Store stands on. See also pages.ts and spill.ts.
+import type { MaybePromise } from './async.ts';
+import type { BlockKey, BlockKind } from './block-id.ts';
+import type { BlockStatus } from './block-status.ts';
+import type { Encoding } from './encoding.ts';
+import type { ManagedBuffer } from './managed-buffer.ts';
+import type { StorageLevel } from './storage-level.ts';
+
+/** A value, or a batch of records, that may be kept as it is. Whoever cannot keep it stores its bytes instead. */
+export interface LiveObject {
+  readonly value: unknown;
+  readonly estimatedBytes: number;
+  encode(): Uint8Array;
+}
+
+/** Bytes stay the caller's: it leaves them alone until the call that took them has settled. */
+export type Content = Uint8Array | LiveObject;
+
+export interface WritePolicy {
+  readonly level: StorageLevel;
+  readonly replicas: number;
+  readonly evictable: boolean;
+  /** Keep the block that is there, unless it is lost. */
+  readonly ifAbsent?: boolean;
+  /** Commit only if nothing has touched the id since this claim was granted. */
+  readonly claimId?: number;
+  readonly ttlMs?: number;
+  /** Expire this long after the last use of the block or of the group that it owns. */
+  readonly idleMs?: number;
+  /** The group whose members live for as long as this block does. */
+  readonly ownsGroup?: number;
+  readonly sizeHintBytes?: number;
+  readonly signal?: AbortSignal;
+}
+
+/** Stages content beside the block that it will replace. Calls on one writer must not overlap. */
+export interface BlockWriter {
+  write(content: Content): MaybePromise<void>;
+  /**
+   * Makes the write take effect, and gives the id's status afterwards: `undefined` if the write lost to a removal.
+   * The master keeps `note` with the block, for `groupIndex`. The writer is finished whatever the outcome.
+   */
+  commit(note?: readonly number[]): MaybePromise<BlockStatus | undefined>;
+  /** Frees what was staged. It is safe at any time, and does nothing once `commit` has been called. */
+  abort(): void;
+}
+
+/** One version of a block. It stays readable until released, even if the block is replaced, removed or evicted. */
+export interface BlockReader extends ManagedBuffer {
+  readonly writeId: number;
+  readonly encoding: Encoding;
+  /** The value of each `LiveObject` written, if this thread holds them. Use these rather than the bytes. */
+  readonly liveValues: readonly unknown[] | undefined;
+  /** The whole content in one piece of the arena, where it stays until the reader is released. */
+  pin(): MaybePromise<Buffer>;
+}
+
+/** Something held at the master until it is released or its holder goes away. A second release does nothing. */
+export interface Hold {
+  readonly id: number;
+  release(): void;
+}
+
+export interface BlockQuery {
+  readonly kind: BlockKind;
+  /** Matched against the id as users see it. */
+  readonly prefix: string;
+}
+
+export interface GroupMember {
+  readonly key: BlockKey;
+  readonly writeId: number;
+  readonly note: readonly number[] | undefined;
+}
+
+/** The members of a group that some live node holds. */
+export interface GroupIndex {
+  /** Changes whenever `members` does. */
+  readonly epoch: number;
+  /** Left out if the asker already has this epoch. */
+  readonly members?: readonly GroupMember[];
+}
+
+/**
+ * The cluster's blocks, as one thread sees them.
+ *
+ * A *group* is the blocks of one dataset, broadcast or shuffle; its id is part of their keys. It lives while a block
+ * owns it or somebody holds it, and the master then removes its members. A commit into a group that has gone is
+ * `ERR_BLOCK_NOT_FOUND`.
+ */
+export interface Blocks {
+  /** `stage`, `write` and `commit` in one call. */
+  put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): MaybePromise<BlockStatus | undefined>;
+  stage(key: BlockKey, encoding: Encoding, policy: WritePolicy): MaybePromise<BlockWriter>;
+  open(key: BlockKey, signal?: AbortSignal): MaybePromise<BlockReader | undefined>;
+  status(key: BlockKey, signal?: AbortSignal): MaybePromise<BlockStatus | undefined>;
+  list(query: BlockQuery, signal?: AbortSignal): AsyncIterable<BlockStatus[]>;
+  remove(key: BlockKey, signal?: AbortSignal): MaybePromise<boolean>;
+  removeAll(query: BlockQuery, signal?: AbortSignal): Promise<number>;
+  /**
+   * Waits for the sole right to build a block. Gives `undefined` instead once there is one to read, other than
+   * `unreadableWriteId` or one that is lost.
+   */
+  claim(key: BlockKey, unreadableWriteId: number | undefined, signal?: AbortSignal): Promise<Hold | undefined>;
+  /** A new, empty group under an id that is never used again. */
+  createGroup(signal?: AbortSignal): Promise<Hold>;
+  /** Keeps a group's members, if it still has them, from being removed with its owner. It never waits. */
+  holdGroup(groupId: number): Hold;
+  /** `undefined` if the group has gone. Asking counts as a use of it. */
+  groupIndex(groupId: number, knownEpoch: number | undefined, signal?: AbortSignal): Promise<GroupIndex | undefined>;
+}

@@ -1,0 +1,78 @@
+/** The use of one memory pool, or of both together. */
+export interface PoolStats {
+  /** The budget. */
+  readonly maxBytes: number;
+  /** The sum of the three uses below. */
+  readonly usedBytes: number;
+  /** Held by stored blocks. */
+  readonly cachedBytes: number;
+  /** Held by blocks that are still being written. */
+  readonly unrollBytes: number;
+  /** Held by operators, transfers and other tasks. */
+  readonly executionBytes: number;
+}
+
+/** The memory budget, in total and for each pool. */
+export interface MemoryStats extends PoolStats {
+  /** Bytes, shared between threads. */
+  readonly offHeap: PoolStats;
+  /** Live objects, by estimate. */
+  readonly heap: PoolStats;
+}
+
+/** The use of the disk quota. */
+export interface DiskStats {
+  /** The quota. */
+  readonly maxBytes: number;
+  /** Live, dead, staged and spilled bytes. */
+  readonly usedBytes: number;
+  /** The part of `usedBytes` that compaction can give back. */
+  readonly deadBytes: number;
+  /** Records that were found unreadable when the folder was opened. */
+  readonly damagedRecords: number;
+}
+
+/** Totals since the node started. */
+export interface Counters {
+  /** Reads that found their block in this node's memory. */
+  memoryHits: number;
+  /** Reads that found it on this node's disk. */
+  diskHits: number;
+  /** Reads that went to another node. */
+  remoteHits: number;
+  /** Reads of an id that has no block. */
+  misses: number;
+  /** Blocks that had to give up their memory or disk. */
+  evictions: number;
+  /** Bytes written to disk because memory was short. */
+  spilledBytes: number;
+  /** Block bytes sent to other processes. */
+  sentBytes: number;
+  /** Block bytes received from other processes. */
+  receivedBytes: number;
+}
+
+export function newCounters(): Counters {
+  return {
+    memoryHits: 0,
+    diskHits: 0,
+    remoteHits: 0,
+    misses: 0,
+    evictions: 0,
+    spilledBytes: 0,
+    sentBytes: 0,
+    receivedBytes: 0,
+  };
+}
+
+/** What `store.stats()` reports of one node. */
+export interface StoreStats extends Readonly<Counters> {
+  /** The memory budget and its use. */
+  readonly memory: MemoryStats;
+  /** The disk quota and its use. */
+  readonly disk: DiskStats;
+  /** Blocks in this node's index. On the master's node that is every block of the cluster. */
+  readonly blocks: number;
+  /** Read and write locks held now: pins, open streams and writes in progress. */
+  readonly locks: number;
+}

@@ -1,0 +1,4 @@
+/** A file that holds records or content. */
+export interface DiskFile {
+  readonly path: string;
+}

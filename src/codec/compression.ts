@@ -1,0 +1,129 @@
+import { createRequire } from 'node:module';
+import { asBuffer } from '../core/bytes.ts';
+import { checkChoice } from '../core/checks.ts';
+import { BlockyardError } from '../core/errors.ts';
+import { corrupt } from './corrupt.ts';
+import { afterLabel, checkOutput, checkPlugin } from './plugin.ts';
+
+/** A way to compress bytes. The input of either method is only lent for the call, and may be shared memory. */
+export interface Compression {
+  /** Stored with the compressed bytes, which only a compression of the same name may read. */
+  readonly name: string;
+  /** The compressed form of `bytes`. */
+  compress(bytes: Uint8Array): Uint8Array;
+  /** The original bytes, of which there are `sizeBytes`, in memory of their own. */
+  decompress(bytes: Uint8Array, sizeBytes: number): Uint8Array;
+}
+
+/** What `node:zlib` has from Node 22.15. */
+interface Zstd {
+  zstdCompressSync(bytes: Uint8Array): Buffer;
+  zstdDecompressSync(bytes: Uint8Array, options: { maxOutputLength: number }): Buffer;
+}
+
+/** Less than this rarely shrinks. */
+const MIN_INPUT_BYTES = 64;
+/** Bytes that shrink by less than an eighth are not worth decompressing at every read. */
+const MAX_RATIO = 7 / 8;
+
+const require = createRequire(import.meta.url);
+
+// Both libraries allocate the size that their input declares, so it is checked before they see it.
+function checkSize(actualBytes: number, sizeBytes: number): void {
+  if (actualBytes !== sizeBytes) throw corrupt(`they expand to ${actualBytes} bytes instead of ${sizeBytes}`);
+}
+
+function loadLz4(): Compression {
+  const lz4: typeof import('lz4-napi') = require('lz4-napi');
+  return {
+    name: 'lz4',
+    compress: (bytes) => lz4.compressSync(asBuffer(bytes)),
+    decompress(bytes, sizeBytes) {
+      checkSize(asBuffer(bytes).readUInt32LE(0), sizeBytes);
+      return lz4.uncompressSync(bytes);
+    },
+  };
+}
+
+function loadSnappy(): Compression {
+  const snappy: typeof import('snappy') = require('snappy');
+  return {
+    name: 'snappy',
+    compress: (bytes) => snappy.compressSync(bytes),
+    decompress(bytes, sizeBytes) {
+      let declaredBytes = 0;
+      for (let i = 0; i === 0 || bytes[i - 1] >= 0x80; i++) declaredBytes += (bytes[i] & 0x7f) * 0x80 ** i;
+      checkSize(declaredBytes, sizeBytes);
+      return snappy.uncompressSync(bytes, { asBuffer: true }) as Buffer;
+    },
+  };
+}
+
+function loadZstd(): Compression {
+  const zlib: Zstd = require('node:zlib');
+  if (!('zstdCompressSync' in (zlib as object))) {
+    const message = `The compression 'zstd' needs Node 22.15 or later, and this is ${process.version}.`;
+    throw new BlockyardError('ERR_INVALID_OPTION', `${message} Upgrade Node, or write with 'lz4' or 'snappy'.`);
+  }
+  return {
+    name: 'zstd',
+    compress: (bytes) => zlib.zstdCompressSync(bytes),
+    decompress: (bytes, sizeBytes) => zlib.zstdDecompressSync(bytes, { maxOutputLength: sizeBytes }),
+  };
+}
+
+/** The first byte of compressed bytes is an index into this list, or `CUSTOM`. It is stored on disk: only append. */
+const BUILT_IN_NAMES = ['lz4', 'snappy', 'zstd'] as const;
+const LOADERS = [loadLz4, loadSnappy, loadZstd];
+const CUSTOM = 0xff;
+const loaded: Compression[] = [];
+
+function builtIn(id: number): Compression {
+  if (LOADERS[id] === undefined) throw corrupt('their compression is unknown');
+  loaded[id] ??= LOADERS[id]();
+  return loaded[id];
+}
+
+/** Compresses as the `compression` option says, and decompresses as the bytes say. */
+export class Compressor {
+  readonly isEnabled: boolean;
+  /** Names the compression, at the start of all that is written. */
+  readonly #header: Buffer = Buffer.alloc(0);
+  readonly #custom: Compression | undefined;
+
+  constructor(option: unknown) {
+    this.isEnabled = option !== undefined;
+    if (typeof option === 'object' && option !== null) {
+      this.#header = Buffer.of(CUSTOM, ...checkPlugin('compression', option, ['compress', 'decompress']));
+      this.#custom = option as Compression;
+    } else if (this.isEnabled) {
+      const name = checkChoice('compression', option, BUILT_IN_NAMES);
+      this.#header = Buffer.of(BUILT_IN_NAMES.indexOf(name));
+      // A Node that lacks it should refuse the option, not the first write.
+      if (name === 'zstd') builtIn(this.#header[0]);
+    }
+  }
+
+  /** Fresh bytes that name their compression, or `undefined` if it is off or would not pay. */
+  compress(bytes: Uint8Array): Uint8Array | undefined {
+    if (!this.isEnabled || bytes.length < MIN_INPUT_BYTES) return undefined;
+    const compression = this.#custom ?? builtIn(this.#header[0]);
+    const body = checkOutput('compression.compress', compression.compress(bytes));
+    const isWorthIt = this.#header.length + body.length <= bytes.length * MAX_RATIO;
+    return isWorthIt ? Buffer.concat([this.#header, body]) : undefined;
+  }
+
+  /** The `sizeBytes` original bytes, in memory of their own. */
+  decompress(packed: Uint8Array, sizeBytes: number): Buffer {
+    let body = asBuffer(packed).subarray(1);
+    if (packed[0] === CUSTOM) body = afterLabel('compression', body, this.#custom && this.#header.subarray(1));
+    const compression = packed[0] === CUSTOM && this.#custom ? this.#custom : builtIn(packed[0]);
+    try {
+      const bytes = checkOutput('compression.decompress', compression.decompress(body, sizeBytes));
+      checkSize(bytes.length, sizeBytes);
+      return asBuffer(bytes);
+    } catch (error) {
+      throw error instanceof BlockyardError ? error : corrupt(`${compression.name} rejects them`, error);
+    }
+  }
+}

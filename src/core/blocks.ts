@@ -81,18 +81,23 @@ export interface GroupIndex {
   readonly members?: readonly GroupMember[];
 }
 
+/** The cluster's blocks, as one thread sees them. */
+export interface Blocks {
+  readonly directory: Directory;
+  /** `stage`, `write` and `commit` in one call. */
+  put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): MaybePromise<BlockStatus | undefined>;
+  stage(key: BlockKey, encoding: Encoding, policy: WritePolicy): MaybePromise<BlockWriter>;
+  open(key: BlockKey, signal?: AbortSignal): MaybePromise<BlockReader | undefined>;
+}
+
 /**
- * The cluster's blocks, as one thread sees them.
+ * The calls that move no content, which the master answers alone.
  *
  * A *group* is the blocks of one dataset, broadcast or shuffle; its id is part of their keys. It lives while a block
  * owns it or somebody holds it, and the master then removes its members. A commit into a group that has gone is
  * `ERR_BLOCK_NOT_FOUND`.
  */
-export interface Blocks {
-  /** `stage`, `write` and `commit` in one call. */
-  put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): MaybePromise<BlockStatus | undefined>;
-  stage(key: BlockKey, encoding: Encoding, policy: WritePolicy): MaybePromise<BlockWriter>;
-  open(key: BlockKey, signal?: AbortSignal): MaybePromise<BlockReader | undefined>;
+export interface Directory {
   status(key: BlockKey, signal?: AbortSignal): MaybePromise<BlockStatus | undefined>;
   list(query: BlockQuery, signal?: AbortSignal): AsyncIterable<BlockStatus[]>;
   remove(key: BlockKey, signal?: AbortSignal): MaybePromise<boolean>;

@@ -1,0 +1,22 @@
+// Finds the programs that scripts/install-servers.sh installs. A missing one fails the test rather than skipping it.
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+
+const cache = process.env.XDG_CACHE_HOME || join(homedir(), '.cache');
+const prefix = process.env.BLOCKYARD_SERVERS || join(cache, 'blockyard', 'servers');
+
+function installed(relativePath: string): string {
+  const path = join(prefix, relativePath);
+  if (existsSync(path)) return path;
+  throw new Error(`${path} is missing. Run scripts/install-servers.sh to install it.`);
+}
+
+/** The path of the `valkey-server` program. */
+export const valkeyServer = () => installed('bin/valkey-server');
+
+/** The JDK's folder, fit for `JAVA_HOME`. */
+export const javaHome = () => installed('lib/jvm');
+
+/** The folder that holds Spark's jars. */
+export const sparkJars = () => installed('lib/python3.11/site-packages/pyspark/jars');

@@ -1,0 +1,13 @@
+// Touches each value it is sent, and answers `null` with the total so far.
+import { parentPort } from 'node:worker_threads';
+import { touch, touchRecords } from '../../harness/data.mjs';
+
+let total = 0;
+parentPort.on('message', (value) => {
+  if (value === null) {
+    parentPort.postMessage(total);
+    total = 0;
+  } else {
+    total += Array.isArray(value) ? touchRecords(value) : touch(value);
+  }
+});

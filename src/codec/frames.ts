@@ -1,0 +1,72 @@
+// A frame is the length of its body, as 32 bits, and then the body.
+import type { ManagedBuffer } from '../core/managed-buffer.ts';
+import { MIB } from '../core/units.ts';
+import { corrupt } from './corrupt.ts';
+
+export const FRAME_HEADER_BYTES = 4;
+/** How much is read at once from a buffer that is not in memory. */
+const WINDOW_BYTES = MIB;
+const MAX_SPARE_WINDOWS = 2;
+
+const spareWindows: Buffer[] = [];
+
+/** The length, header included, of the frame that starts at `offset`. It needs only `FRAME_HEADER_BYTES` of it. */
+export function frameLength(bytes: Buffer, offset = 0): number {
+  if (offset + FRAME_HEADER_BYTES > bytes.length) throw corrupt('a frame is cut short');
+  return FRAME_HEADER_BYTES + bytes.readUInt32LE(offset);
+}
+
+/** Reads a range of a buffer forwards, with no copy where it is in memory, and otherwise in large reads. */
+export class FrameReader {
+  readonly #source: ManagedBuffer;
+  readonly #end: number;
+  #position: number;
+  #window: Buffer | undefined;
+  /** The part of the window that holds the bytes from `#position` on. */
+  #ahead: Buffer = Buffer.alloc(0);
+
+  constructor(source: ManagedBuffer, start: number, end: number) {
+    if (start > end || end > source.sizeBytes) throw corrupt('their frames lie outside the block');
+    this.#source = source;
+    this.#position = start;
+    this.#end = end;
+  }
+
+  get isDone(): boolean {
+    return this.#position === this.#end;
+  }
+
+  /** The next frame, good until the next `await`, or `undefined` if `fill` must be awaited first. */
+  next(): Buffer | undefined {
+    const header = this.#peek(FRAME_HEADER_BYTES);
+    const frame = header && this.#peek(frameLength(header));
+    if (frame === undefined) return undefined;
+    this.#position += frame.length;
+    this.#ahead = this.#ahead.subarray(frame.length);
+    return frame;
+  }
+
+  /** Reads on, at least to the end of the next frame if its length is known. */
+  async fill(): Promise<void> {
+    const kept = this.#ahead;
+    const frameBytes = kept.length < FRAME_HEADER_BYTES ? 0 : frameLength(kept) + FRAME_HEADER_BYTES;
+    const sizeBytes = Math.min(Math.max(frameBytes, WINDOW_BYTES), this.#end - this.#position);
+    this.#window ??= spareWindows.pop();
+    if (this.#window === undefined || this.#window.length < sizeBytes) this.#window = Buffer.allocUnsafeSlow(sizeBytes);
+    kept.copy(this.#window);
+    await this.#source.read(this.#position + kept.length, this.#window.subarray(kept.length, sizeBytes));
+    this.#ahead = this.#window.subarray(0, sizeBytes);
+  }
+
+  /** Call once, when no `fill` is running. */
+  close(): void {
+    if (this.#window?.length === WINDOW_BYTES && spareWindows.length < MAX_SPARE_WINDOWS)
+      spareWindows.push(this.#window);
+  }
+
+  #peek(sizeBytes: number): Buffer | undefined {
+    if (sizeBytes > this.#end - this.#position) throw corrupt('their last frame is cut short');
+    if (sizeBytes <= this.#ahead.length) return this.#ahead.subarray(0, sizeBytes);
+    return this.#source.peek(this.#position, sizeBytes);
+  }
+}

@@ -1,0 +1,191 @@
+// A column is a run of values that are likely to be alike: a batch of records, one field of each, the items of a list.
+//
+// It is written a chunk at a time. The first value suggests a form, and that form's writer checks every value: if one
+// does not fit, it writes nothing and returns false. The chunk is then split by type into a union, whose groups are
+// tried in the same way. What still does not fit is written as rows, which can hold anything. Forms that hold objects
+// or arrays take them apart into further columns, so a batch is encoded breadth first, in tight loops over one type.
+//
+// Every value takes at least one byte. A reader relies on that to refuse a count before it allocates for it.
+import { Encoding } from '../../core/encoding.ts';
+import { corrupt } from '../corrupt.ts';
+import { readBuffers, writeBuffers } from './buffer-column.ts';
+import type { Decoder } from './decoder.ts';
+import type { Encoder } from './encoder.ts';
+import { CHUNK_VALUES, type Column, Form, MAX_TREE_DEPTH, MIN_COLUMN_VALUES, Tag } from './format.ts';
+import { isPlainArray } from './kinds.ts';
+import { readLists, readTuples, writeArrays } from './list-columns.ts';
+import { readBigInts, readDates, writeBigInts, writeDates, writeNumbers } from './number-columns.ts';
+import { readEntries, readFields, writeObjects } from './object-columns.ts';
+import { packNumbers, unpackIntegers, unpackNumbers } from './packed-numbers.ts';
+import { readRow } from './read-row.ts';
+import { readDictionary, readStrings, writeStrings } from './string-columns.ts';
+import { writeRow } from './write-row.ts';
+
+/** One level of a value is at most a union by type, a union by keys, and a form that holds the next level. */
+const MAX_CHUNK_DEPTH = 3 * (MAX_TREE_DEPTH + 1);
+const NO_FORM = Tag.Undefined;
+
+export function writeColumn(out: Encoder, values: readonly unknown[], depth: number): void {
+  const { length } = values;
+  if (length < MIN_COLUMN_VALUES || out.seen !== undefined) writeRows(out, values, length, depth);
+  else if (length <= CHUNK_VALUES) writeChunk(out, values, depth);
+  else for (let at = 0; at < length; at += CHUNK_VALUES) writeChunk(out, values.slice(at, at + CHUNK_VALUES), depth);
+}
+
+export function readColumn(input: Decoder, count: number): Column {
+  input.expect(count);
+  if (count < MIN_COLUMN_VALUES || input.seen !== undefined) return readRows(input, count);
+  if (count <= CHUNK_VALUES) return readChunk(input, count);
+  const chunks: unknown[][] = [];
+  for (let at = 0; at < count; at += CHUNK_VALUES)
+    chunks.push(toArray(readChunk(input, Math.min(CHUNK_VALUES, count - at))));
+  return ([] as unknown[]).concat(...chunks);
+}
+
+/** A column as an array that can be handed to the user. */
+export function readArray(input: Decoder, count: number): unknown[] {
+  return toArray(readColumn(input, count));
+}
+
+function toArray(column: Column): unknown[] {
+  if (Array.isArray(column)) return column;
+  const { length } = column;
+  // V8 learns what each `new Array` will hold. With one for each, integers stay integers and doubles stay unboxed.
+  const array = column instanceof Int32Array ? new Array(length) : new Array(length).fill(0.5);
+  for (let i = 0; i < length; i++) array[i] = column[i];
+  return array;
+}
+
+function writeRows(out: Encoder, values: readonly unknown[], count: number, depth: number): void {
+  for (let i = 0; i < count; i++) writeRow(out, values[i], depth);
+}
+
+function readRows(input: Decoder, count: number): unknown[] {
+  const values = new Array(count);
+  for (let i = 0; i < count; i++) values[i] = readRow(input);
+  return values;
+}
+
+/** A quick guess at the type, which the form's writer confirms. */
+function guessType(value: unknown): number {
+  if (typeof value === 'number') return Tag.Number;
+  if (typeof value === 'string') return Tag.String;
+  if (typeof value === 'bigint') return Tag.BigInt;
+  if (typeof value !== 'object' || value === null) return NO_FORM;
+  if (isPlainArray(value)) return Tag.Array;
+  if (value instanceof Date) return Tag.Date;
+  if (value instanceof Buffer) return Encoding.Buffer;
+  return value.constructor === Object ? Tag.Object : NO_FORM;
+}
+
+function writeAlike(out: Encoder, values: readonly unknown[], depth: number): boolean {
+  if (values.length < MIN_COLUMN_VALUES) return false;
+  switch (guessType(values[0])) {
+    case Tag.Number:
+      return writeNumbers(out, values);
+    case Tag.String:
+      return writeStrings(out, values);
+    case Tag.BigInt:
+      return writeBigInts(out, values);
+    case Tag.Date:
+      return writeDates(out, values);
+    case Encoding.Buffer:
+      return writeBuffers(out, values);
+    case Tag.Array:
+      return writeArrays(out, values, depth);
+    case Tag.Object:
+      return writeObjects(out, values, depth);
+    default:
+      return false;
+  }
+}
+
+export function writeRowChunk(out: Encoder, values: readonly unknown[], depth: number): void {
+  out.byte(Form.Rows);
+  writeRows(out, values, values.length, depth);
+}
+
+function writeChunk(out: Encoder, values: readonly unknown[], depth: number): void {
+  if (writeAlike(out, values, depth)) return;
+  const groups = splitByType(out, values);
+  if (groups.length === 1) {
+    writeRowChunk(out, values, depth);
+    return;
+  }
+  startUnion(out, values.length, groups);
+  for (const group of groups) if (!writeAlike(out, group, depth)) writeRowChunk(out, group, depth);
+}
+
+/** Leaves the group of each value in `out.numbers`. */
+function splitByType(out: Encoder, values: readonly unknown[]): unknown[][] {
+  const { numbers } = out;
+  const groups: unknown[][] = [];
+  const groupOfType: number[] = new Array(Tag.Object + 1).fill(-1);
+  for (let i = 0; i < values.length; i++) {
+    const value = values[i];
+    const type = guessType(value);
+    if (groupOfType[type] < 0) groupOfType[type] = groups.push([]) - 1;
+    numbers[i] = groupOfType[type];
+    groups[groupOfType[type]].push(value);
+  }
+  return groups;
+}
+
+/** Writes which group each value is in, from `out.numbers`. The caller goes on to write one chunk for each group. */
+export function startUnion(out: Encoder, count: number, groups: readonly (readonly unknown[])[]): void {
+  out.byte(Form.Union);
+  packNumbers(out, count);
+  out.varint(groups.length);
+  for (const group of groups) out.varint(group.length);
+}
+
+function readUnion(input: Decoder, count: number): unknown[] {
+  const groupOf = unpackIntegers(input, count, count);
+  const groupCount = input.varint();
+  const sizes: number[] = [];
+  while (sizes.length < groupCount) sizes.push(input.varint());
+  if (sizes.reduce((sum, size) => sum + size, 0) !== count) throw corrupt('a union has the wrong size');
+  const groups = sizes.map((size) => readChunk(input, size));
+  const taken = sizes.fill(0);
+  const values = new Array(count);
+  for (let i = 0; i < count; i++) values[i] = groups[groupOf[i]][taken[groupOf[i]]++];
+  return values;
+}
+
+function readChunk(input: Decoder, count: number): Column {
+  if (++input.chunkDepth > MAX_CHUNK_DEPTH) throw corrupt('their columns are nested too deeply');
+  const column = readForm(input, input.byte(), count);
+  input.chunkDepth--;
+  return column;
+}
+
+function readForm(input: Decoder, form: number, count: number): Column {
+  switch (form) {
+    case Form.Rows:
+      return readRows(input, count);
+    case Form.Union:
+      return readUnion(input, count);
+    case Form.Numbers:
+      return unpackNumbers(input, count);
+    case Form.Dates:
+      return readDates(input, count);
+    case Form.BigInts:
+      return readBigInts(input, count);
+    case Form.Strings:
+      return readStrings(input, count);
+    case Form.Dictionary:
+      return readDictionary(input, count);
+    case Form.Buffers:
+      return readBuffers(input, count);
+    case Form.Lists:
+      return readLists(input, count);
+    case Form.Tuples:
+      return readTuples(input, count);
+    case Form.Fields:
+      return readFields(input, count);
+    case Form.Entries:
+      return readEntries(input, count);
+    default:
+      throw corrupt(`the column form ${form} is unknown`);
+  }
+}

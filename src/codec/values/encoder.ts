@@ -1,0 +1,50 @@
+import { MIB } from '../../core/units.ts';
+import { ByteWriter } from './byte-writer.ts';
+import { CHUNK_VALUES, MAX_VALUE_BYTES } from './format.ts';
+import { TreeGuard } from './tree-guard.ts';
+
+const MAX_POOLED_ENCODERS = 4;
+const MAX_POOLED_BYTES = 4 * MIB;
+/** Writing this many bytes takes about as long as visiting one value. */
+const BYTES_PER_WORK = 16;
+
+const pool: Encoder[] = [];
+
+/** The output and the scratch state of one encoding. None is global, because a getter may start another encoding. */
+export class Encoder extends ByteWriter {
+  /** One chunk's numbers on their way out. Write them before starting on another column. */
+  readonly numbers = new Float64Array(CHUNK_VALUES);
+  readonly guard = new TreeGuard();
+  /** While a graph is written: the index of each object met so far. */
+  seen: Map<object, number> | undefined;
+  #chargedPosition = 0;
+
+  static acquire(): Encoder {
+    return pool.pop() ?? new Encoder();
+  }
+
+  /** The output, in memory that this encoder will not use again. Call it last before `release`. */
+  takeBytes(): Buffer {
+    const output = this.bytes.subarray(0, this.position);
+    return this.bytes.length > MAX_POOLED_BYTES ? output : Buffer.from(output);
+  }
+
+  release(): void {
+    this.rewind(0, MAX_VALUE_BYTES);
+    if (pool.length < MAX_POOLED_ENCODERS && this.bytes.length <= MAX_POOLED_BYTES) pool.push(this);
+  }
+
+  override rewind(position: number, limitBytes: number): void {
+    super.rewind(position, limitBytes);
+    this.guard.reset();
+    this.seen = undefined;
+    this.#chargedPosition = position;
+  }
+
+  /** Call before writing the `count` values inside `container`. Output is work too: a cycle may hold a huge Buffer. */
+  enter(container: object, count: number, depth: number): void {
+    if (this.seen !== undefined) return;
+    this.guard.enter(container, count + (((this.position - this.#chargedPosition) / BYTES_PER_WORK) | 0), depth);
+    this.#chargedPosition = this.position;
+  }
+}

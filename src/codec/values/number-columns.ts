@@ -1,0 +1,73 @@
+// Columns of numbers, and of the types that are numbers underneath.
+import type { Decoder } from './decoder.ts';
+import type { Encoder } from './encoder.ts';
+import { Form } from './format.ts';
+import { packNumbers, unpackNumbers } from './packed-numbers.ts';
+
+// Going through memory is much quicker than converting between bigint and number.
+const int64 = new BigInt64Array(1);
+const halves = new Int32Array(int64.buffer);
+
+export function writeNumbers(out: Encoder, values: readonly unknown[]): boolean {
+  const { numbers } = out;
+  const count = values.length;
+  for (let i = 0; i < count; i++) {
+    const value = values[i];
+    if (typeof value !== 'number') return false;
+    numbers[i] = value;
+  }
+  out.byte(Form.Numbers);
+  packNumbers(out, count);
+  return true;
+}
+
+export function writeDates(out: Encoder, values: readonly unknown[]): boolean {
+  const { numbers } = out;
+  const count = values.length;
+  for (let i = 0; i < count; i++) {
+    const value = values[i];
+    if (!(value instanceof Date) || value.constructor !== Date) return false;
+    numbers[i] = value.getTime();
+  }
+  out.byte(Form.Dates);
+  packNumbers(out, count);
+  return true;
+}
+
+export function readDates(input: Decoder, count: number): Date[] {
+  const times = unpackNumbers(input, count);
+  const dates = new Array(count);
+  for (let i = 0; i < count; i++) dates[i] = new Date(times[i]);
+  return dates;
+}
+
+/** Takes bigints that fit in 64 bits, and writes their low halves and then their high halves. */
+export function writeBigInts(out: Encoder, values: readonly unknown[]): boolean {
+  const { numbers } = out;
+  const count = values.length;
+  for (let i = 0; i < count; i++) {
+    const value = values[i];
+    if (typeof value !== 'bigint' || BigInt.asIntN(64, value) !== value) return false;
+  }
+  out.byte(Form.BigInts);
+  for (let half = 0; half < 2; half++) {
+    for (let i = 0; i < count; i++) {
+      int64[0] = values[i] as bigint;
+      numbers[i] = halves[half];
+    }
+    packNumbers(out, count);
+  }
+  return true;
+}
+
+export function readBigInts(input: Decoder, count: number): bigint[] {
+  const lows = unpackNumbers(input, count);
+  const highs = unpackNumbers(input, count);
+  const values = new Array(count);
+  for (let i = 0; i < count; i++) {
+    halves[0] = lows[i];
+    halves[1] = highs[i];
+    values[i] = int64[0];
+  }
+  return values;
+}

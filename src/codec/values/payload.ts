@@ -1,0 +1,78 @@
+// The way into the value format. Everything is first written on trust, as a tree of supported values. Only when that
+// fails is it examined: either the examination names what is wrong, or the value is written again as a graph.
+import { BlockyardError } from '../../core/errors.ts';
+import { formatSize } from '../../core/units.ts';
+import { corrupt } from '../corrupt.ts';
+import { OVER_LIMIT } from './byte-writer.ts';
+import { checkValue } from './check-value.ts';
+import { readArray, writeColumn } from './columns.ts';
+import { Decoder } from './decoder.ts';
+import type { Encoder } from './encoder.ts';
+import { MAX_VALUE_BYTES } from './format.ts';
+import { readRow } from './read-row.ts';
+import { writeGraph, writeRow } from './write-row.ts';
+
+/** Appends one row. `root` is what an error calls the value. */
+export function writeValue(out: Encoder, root: string, value: unknown): void {
+  const start = out.position;
+  out.rewind(start, MAX_VALUE_BYTES);
+  try {
+    writeRow(out, value, 0);
+  } catch {
+    checkValue(root, value);
+    out.rewind(start, MAX_VALUE_BYTES);
+    writeCheckedValue(out, root, value);
+  }
+}
+
+function writeCheckedValue(out: Encoder, root: string, value: unknown): void {
+  try {
+    writeGraph(out, value);
+  } catch (error) {
+    if (error !== OVER_LIMIT) throw error;
+    const message = `The ${root} encodes to more than ${formatSize(MAX_VALUE_BYTES + 1)}.`;
+    throw new BlockyardError('ERR_UNSUPPORTED_VALUE', `${message} Store it in parts, with putValues or putStream.`);
+  }
+}
+
+/** Appends a count and a column. After anything but `'written'`, the output is to be rewound. */
+export function writeRecords(out: Encoder, records: readonly unknown[], limitBytes: number) {
+  out.rewind(out.position, limitBytes);
+  try {
+    out.varint(records.length);
+    writeColumn(out, records, 0);
+    return 'written';
+  } catch (error) {
+    return error === OVER_LIMIT ? 'too large' : 'irregular';
+  }
+}
+
+/** Runs `read`, which must use up `bytes` from `start`. Whatever damaged bytes make it throw becomes a coded error. */
+function readAll<T>(bytes: Buffer, start: number, read: (input: Decoder) => T): T {
+  try {
+    const input = new Decoder(bytes, start);
+    const result = read(input);
+    if (!input.isAtEnd) throw corrupt('they go on after their end');
+    return result;
+  } catch (error) {
+    throw error instanceof BlockyardError ? error : corrupt('they are malformed', error);
+  }
+}
+
+export function readValue(bytes: Buffer, start: number): unknown {
+  return readAll(bytes, start, readRow);
+}
+
+/** Reads what `writeRecords` wrote. */
+export function readRecords(bytes: Buffer, start: number): unknown[] {
+  return readAll(bytes, start, (input) => readArray(input, input.varint()));
+}
+
+/** Reads what any number of calls to `writeValue` wrote. */
+export function readValues(bytes: Buffer, start: number): unknown[] {
+  return readAll(bytes, start, (input) => {
+    const values: unknown[] = [];
+    while (!input.isAtEnd) values.push(readRow(input));
+    return values;
+  });
+}

@@ -1,0 +1,141 @@
+// The loops that take objects of one shape apart and put them together. Once a shape has proved common they are
+// generated for it, so that V8 sees one hidden class and a constant name at each property access.
+import { corrupt } from '../corrupt.ts';
+import type { Column, PlainObject } from './format.ts';
+import { isPlainObject, setOwn } from './kinds.ts';
+
+export const MAX_FIELDS = 512;
+const MAX_CACHED_SHAPES = 512;
+/** Bounds the cache by size as well. A shape with a longer signature is neither cached nor compiled. */
+const MAX_CACHED_SIGNATURE_LENGTH = 16_384;
+/** Compiling costs about as much as this many objects on the general loops. */
+const COMPILE_AFTER_OBJECTS = 512;
+
+interface Field {
+  /** Copies this field of each object into `target`, and returns false as soon as one is not a number. */
+  numbers(objects: readonly PlainObject[], target: Float64Array): boolean;
+  values(objects: readonly PlainObject[]): unknown[];
+}
+
+export interface ShapeLoops {
+  /** Whether all are plain objects with just these keys, in this order. */
+  matches(values: readonly unknown[]): boolean;
+  readonly fields: readonly Field[];
+  build(columns: readonly Column[], count: number): PlainObject[];
+}
+
+function generalLoops(keys: readonly string[]): ShapeLoops {
+  const hasKeys = (own: string[]) => own.length === keys.length && own.every((key, i) => key === keys[i]);
+  return {
+    matches: (values) => values.every((value) => isPlainObject(value) && hasKeys(Object.keys(value))),
+    fields: keys.map((key) => ({ numbers: () => false, values: (objects) => objects.map((object) => object[key]) })),
+    build(columns, count) {
+      const objects = new Array(count);
+      for (let i = 0; i < count; i++) {
+        objects[i] = {};
+        for (let field = 0; field < keys.length; field++) setOwn(objects[i], keys[field], columns[field][i]);
+      }
+      return objects;
+    },
+  };
+}
+
+/** A key enters the source only as a JSON string, which JavaScript reads as the same text. */
+function loopsSource(keys: readonly string[]): string {
+  const names = keys.map((key) => JSON.stringify(key));
+  const fields = names.map(
+    (name) => `{
+      numbers(objects, target) {
+        for (let i = 0; i < objects.length; i++) {
+          const value = objects[i][${name}];
+          if (typeof value !== 'number') return false;
+          target[i] = value;
+        }
+        return true;
+      },
+      values(objects) {
+        const values = new Array(objects.length);
+        for (let i = 0; i < objects.length; i++) values[i] = objects[i][${name}];
+        return values;
+      },
+    }`,
+  );
+  // In a literal, only a computed `__proto__` makes a property.
+  const properties = names.map((name, i) => `${name === '"__proto__"' ? `[${name}]` : name}: column${i}[i]`);
+  // Reading a property first tells V8 the hidden class, from which it knows the prototype without a call.
+  return `'use strict';
+    const { hasOwnProperty } = Object.prototype;
+    return {
+      matches(values) {
+        for (let i = 0; i < values.length; i++) {
+          const value = values[i];
+          if (typeof value !== 'object' || value === null) return false;
+          value[${names[0]}];
+          if (Object.getPrototypeOf(value) !== Object.prototype) return false;
+          let count = 0;
+          for (const key in value) if (hasOwnProperty.call(value, key) && key !== keys[count++]) return false;
+          if (count !== ${keys.length}) return false;
+        }
+        return true;
+      },
+      fields: [${fields.join(', ')}],
+      build([${names.map((_, i) => `column${i}`).join(', ')}], count) {
+        const objects = new Array(count);
+        for (let i = 0; i < count; i++) objects[i] = { ${properties.join(', ')} };
+        return objects;
+      },
+    };`;
+}
+
+/** `undefined` under `--disallow-code-generation-from-strings`. */
+function compileLoops(keys: readonly string[]): ShapeLoops | undefined {
+  try {
+    return new Function('keys', loopsSource(keys))(keys);
+  } catch (error) {
+    if (error instanceof EvalError) return undefined;
+    throw error;
+  }
+}
+
+function parseKeys(signature: string): string[] {
+  const keys: unknown = JSON.parse(signature);
+  const isValid = Array.isArray(keys) && keys.length > 0 && keys.length <= MAX_FIELDS;
+  if (!isValid || keys.some((key) => typeof key !== 'string')) throw corrupt('a list of keys is malformed');
+  return keys;
+}
+
+const cache = new Map<string, Shape>();
+
+/** An ordered list of keys. */
+export class Shape {
+  readonly #keys: readonly string[];
+  #loops: ShapeLoops;
+  #objectsUntilCompiled: number;
+
+  /** A signature is the keys as JSON. */
+  static of(signature: string): Shape {
+    const cached = cache.get(signature);
+    if (cached !== undefined) return cached;
+    if (signature.length > MAX_CACHED_SIGNATURE_LENGTH) return new Shape(signature, Infinity);
+    if (cache.size === MAX_CACHED_SHAPES) cache.clear();
+    const shape = new Shape(signature, COMPILE_AFTER_OBJECTS);
+    cache.set(signature, shape);
+    return shape;
+  }
+
+  private constructor(signature: string, objectsUntilCompiled: number) {
+    this.#keys = parseKeys(signature);
+    this.#loops = generalLoops(this.#keys);
+    this.#objectsUntilCompiled = objectsUntilCompiled;
+  }
+
+  /** The loops to use for `count` more objects. */
+  loopsFor(count: number): ShapeLoops {
+    this.#objectsUntilCompiled -= count;
+    if (this.#objectsUntilCompiled <= 0) {
+      this.#objectsUntilCompiled = Infinity;
+      this.#loops = compileLoops(this.#keys) ?? this.#loops;
+    }
+    return this.#loops;
+  }
+}

@@ -1,0 +1,24 @@
+import { isIPv6 } from 'node:net';
+import { invalidOption } from '../core/errors.ts';
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+const ADDRESS = /^(?:\[(?<ipv6>[^\]]+)\]|(?<name>[\w.-]+)):(?<port>\d{1,5})$/;
+const MAX_PORT = 65_535;
+
+/** The host and port in `host:port` or `[IPv6 address]:port`. */
+export function parseAddress(optionName: string, text: unknown): Address {
+  const parts = typeof text === 'string' ? ADDRESS.exec(text.trim())?.groups : undefined;
+  if (parts === undefined || Number(parts.port) > MAX_PORT || (parts.ipv6 !== undefined && !isIPv6(parts.ipv6))) {
+    throw invalidOption(optionName, "a host and port such as '10.0.0.5:7077' or '[::1]:7077'", text);
+  }
+  return { host: parts.ipv6 ?? parts.name, port: Number(parts.port) };
+}
+
+/** The reverse of `parseAddress`. */
+export function formatAddress({ host, port }: Address): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+}

@@ -1,0 +1,34 @@
+import { onTestFinished } from 'vitest';
+import { deferred } from '../../src/core/async.ts';
+import type { Connection } from '../../src/network/connection.ts';
+import { dial } from '../../src/network/dial.ts';
+import { listen } from '../../src/network/listen.ts';
+import { SecurityManager } from '../../src/network/security-manager.ts';
+
+export const security = new SecurityManager(SecurityManager.generateSecret());
+export const DEFAULTS = { security, sameHostSocket: false, timeoutMs: 20_000 };
+
+/** A listener on loopback that closes with the test. */
+export async function startListener(onConnection: (connection: Connection) => void, options = {}) {
+  const listener = await listen({ ...DEFAULTS, address: '127.0.0.1:0', ...options }, onConnection);
+  onTestFinished(() => listener.close());
+  return listener;
+}
+
+/** The two ends of one connection. */
+export async function connectedPair(options = {}) {
+  const accepted = deferred<Connection>();
+  const { address } = await startListener(accepted.resolve, options);
+  const client = await dial(address, { ...DEFAULTS, ...options });
+  return { client, server: await accepted.promise };
+}
+
+export function closeOf(connection: Connection) {
+  return new Promise((resolve) => connection.onClose(resolve));
+}
+
+/** Bytes that depend on their position and on the seed. */
+export function patterned(sizeBytes: number, seed = 0): Buffer {
+  const period = Buffer.from(Array.from({ length: 251 }, (_, i) => i * 7 + seed));
+  return Buffer.alloc(sizeBytes, period);
+}

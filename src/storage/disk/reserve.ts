@@ -1,0 +1,70 @@
+import { appendFileSync, statSync, truncateSync } from 'node:fs';
+import { KIB } from '../../core/units.ts';
+import { diskFull, FILE_MODE, isOutOfSpace } from './io.ts';
+
+export const RESERVE_NAME = 'reserve';
+const STEP_BYTES = 256 * KIB;
+
+/** A file that only takes up space, and gives it up when the disk is too full for the work that frees more. */
+export class Reserve {
+  readonly #path: string;
+  #sizeBytes = 0;
+  #wantedBytes = 0;
+  #borrowers = 0;
+
+  constructor(path: string) {
+    this.#path = path;
+    this.#measure();
+  }
+
+  get sizeBytes(): number {
+    return this.#sizeBytes;
+  }
+
+  /** From now on, holds enough to copy a segment of `sizeBytes`. It grows in steps, but not past `fullBytes`. */
+  cover(sizeBytes: number, fullBytes: number): void {
+    const roundedBytes = Math.ceil(sizeBytes / STEP_BYTES) * STEP_BYTES;
+    this.#wantedBytes = Math.max(this.#wantedBytes, Math.min(roundedBytes, fullBytes));
+  }
+
+  /** Call this before writing new data, which must not take the reserve's space. It throws if the disk is full. */
+  refill(): void {
+    if (this.#borrowers > 0) throw diskFull();
+    if (this.#sizeBytes >= this.#wantedBytes) return;
+    try {
+      appendFileSync(this.#path, Buffer.alloc(this.#wantedBytes - this.#sizeBytes), { mode: FILE_MODE });
+    } finally {
+      this.#measure();
+    }
+  }
+
+  /** Runs `work`. If the disk is full, runs `retry` with the reserve's space set free. */
+  async lendIfFull<T>(work: () => Promise<T>, retry = work): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      if (!isOutOfSpace(error) || this.#sizeBytes === 0) throw error;
+    }
+    truncateSync(this.#path);
+    this.#sizeBytes = 0;
+    this.#borrowers++;
+    try {
+      return await retry();
+    } finally {
+      this.#borrowers--;
+      this.#takeBack();
+    }
+  }
+
+  #takeBack(): void {
+    try {
+      this.refill();
+    } catch {
+      // The next write tries again, and reports it.
+    }
+  }
+
+  #measure(): void {
+    this.#sizeBytes = statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0;
+  }
+}

@@ -1,0 +1,63 @@
+import { chmod, mkdir, readdir } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { ignore } from '../../core/async.ts';
+import { BlockyardError, show } from '../../core/errors.ts';
+import { isDataName } from './file-names.ts';
+import { FolderLock, LOCK_NAME } from './folder-lock.ts';
+import { FOLDER_MODE, syncFolder } from './io.ts';
+import { MANIFEST_NAMES, Manifest } from './manifest.ts';
+import { RESERVE_NAME, Reserve } from './reserve.ts';
+import { SCRATCH_NAME } from './scratch-folders.ts';
+
+/** What a folder may hold before it has a store: the system's files, the node's, and a first copy cut short by a crash. */
+const HARMLESS_NAMES = ['lost+found', '.DS_Store', 'secret', 'endpoint.json', MANIFEST_NAMES[0]];
+
+/** The folder of a durable store, while this process holds it. */
+export interface StoreFolder {
+  readonly path: string;
+  readonly lock: FolderLock;
+  readonly manifest: Manifest;
+  readonly reserve: Reserve;
+}
+
+/** Locks the store in `path`, creating it if need be. A folder that is refused is left as it was. */
+export async function openStoreFolder(path: string, encryptionKey: Uint8Array | undefined): Promise<StoreFolder> {
+  await createFolder(path);
+  await inspect(path, encryptionKey);
+  const lock = await FolderLock.acquire(path);
+  if (lock === undefined) {
+    const message = `The store in ${show(path)} is open already. Close it there, or share it with attach() or connect().`;
+    throw new BlockyardError('ERR_STORE_LOCKED', message);
+  }
+  try {
+    // Only now can the last owner no longer change it.
+    const manifest = await inspect(path, encryptionKey);
+    // A mounted volume may belong to someone else. The files in it are private all the same.
+    if (!manifest.exists) await chmod(path, FOLDER_MODE).catch(ignore);
+    const reserve = new Reserve(join(path, RESERVE_NAME));
+    await reserve.lendIfFull(() => manifest.repair());
+    return { path, lock, manifest, reserve };
+  } catch (error) {
+    await lock.release();
+    throw error;
+  }
+}
+
+async function createFolder(path: string): Promise<void> {
+  const firstCreated = await mkdir(path, { recursive: true, mode: FOLDER_MODE });
+  if (firstCreated === undefined) return;
+  for (let folder = path; folder !== dirname(firstCreated); folder = dirname(folder)) await syncFolder(dirname(folder));
+}
+
+async function inspect(path: string, encryptionKey: Uint8Array | undefined): Promise<Manifest> {
+  // Listed first: a store that is being created elsewhere writes its manifest before any other file.
+  const names = await readdir(path);
+  const manifest = await Manifest.read(path, encryptionKey);
+  if (manifest.exists) return manifest;
+  const other = names.find((name) => !HARMLESS_NAMES.includes(name) && !LOCK_NAME.test(name) && !SCRATCH_NAME.test(name));
+  if (other === undefined) return manifest;
+  const message = names.some((name) => MANIFEST_NAMES.includes(name) || isDataName(name))
+    ? `Both copies of the manifest in ${show(path)} are damaged or missing. Restore one from a backup.`
+    : `${show(path)} is not a Blockyard store: it holds ${show(other)}. Set "dir" to a new or empty folder.`;
+  throw new BlockyardError('ERR_STORE_FORMAT', message);
+}

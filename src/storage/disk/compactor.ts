@@ -132,7 +132,11 @@ export class Compactor {
         const draft = this.#log.redraft(block, record);
         draft.sequence = record?.openDescription()?.sequence ?? 0;
         draft.isLive = isLive(block);
-        this.#log.copies.set(block, { segment: output, offset: output.sizeBytes + sizeBytes, sizeBytes: draft.sizeBytes });
+        this.#log.copies.set(block, {
+          segment: output,
+          offset: output.sizeBytes + sizeBytes,
+          sizeBytes: draft.sizeBytes,
+        });
         drafts.push(draft);
         sizeBytes += draft.sizeBytes;
       }

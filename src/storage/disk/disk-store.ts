@@ -20,8 +20,8 @@ import { contentKindOf, isLive, segmentOf } from './segment.ts';
 import { SegmentLog } from './segment-log.ts';
 import { openStoreFolder, type StoreFolder } from './store-folder.ts';
 
-export type { BlockFileWriter };
 export { BlockFile } from './block-file.ts';
+export type { BlockFileWriter };
 
 /** Content up to this length goes into its record. Longer content needs a file: see `createFile`. */
 export const MAX_INLINE_BYTES = CHUNK_BYTES;
@@ -191,7 +191,6 @@ export class DiskStore implements Spill {
       this.#damagedRecords = recovery.damagedRecords;
       this.#compactor.schedule();
     }
-    this.#disk.quota.growDefault();
   }
 
   #draft(block: BlockInfo, content: Uint8Array | BlockFile | undefined): Draft {
@@ -202,7 +201,12 @@ export class DiskStore implements Spill {
     assert((isInline ? content.length : content.sizeBytes) === block.sizeBytes, 'saved content of another size');
     if (!isInline) return new Draft(block, ContentKind.File, content, trailerBytes);
     const stored = isRaw(block.encoding) ? pack(this.#disk, content) : content;
-    return new Draft(block, stored === content ? ContentKind.Inline : ContentKind.InlineCompressed, stored, trailerBytes);
+    return new Draft(
+      block,
+      stored === content ? ContentKind.Inline : ContentKind.InlineCompressed,
+      stored,
+      trailerBytes,
+    );
   }
 
   #append(draft: Draft, replaces: BlockInfo | undefined): Promise<void> {

@@ -77,7 +77,7 @@ export class Quota {
   async take(bytes: number, wholeBytes = bytes): Promise<void> {
     let mayFindRoom = true;
     while (!this.tryTake(bytes)) {
-      if (this.growDefault()) continue;
+      if (this.#growDefault()) continue;
       if (!mayFindRoom || wholeBytes > this.#limitBytes) throw this.#exceeded(wholeBytes);
       mayFindRoom = await this.#makeRoom(this.#takenBytes + bytes - this.#limitBytes);
     }
@@ -118,7 +118,7 @@ export class Quota {
   }
 
   /** The default quota follows the disk upwards, so a store that was opened on a full one works once there is room. */
-  growDefault(): boolean {
+  #growDefault(): boolean {
     if (this.#options.maxBytes !== undefined) return false;
     const maxBytes = Math.floor((measure(this.#options.folders).freeBytes + this.usedBytes) * DEFAULT_SHARE);
     if (maxBytes <= this.#maxBytes) return false;

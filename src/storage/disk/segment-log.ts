@@ -20,7 +20,15 @@ import type { DiskBlockManager } from './disk-block-manager.ts';
 import type { DiskFile } from './disk-file.ts';
 import { throwCoded, unlessMissing } from './io.ts';
 import { DEAD_MARK, Draft, type StoredRecord } from './record.ts';
-import { contentKindOf, hasInlineContent, isLive, MAX_WRITE_BYTES, type Segment, segmentOf, setLive } from './segment.ts';
+import {
+  contentKindOf,
+  hasInlineContent,
+  isLive,
+  MAX_WRITE_BYTES,
+  type Segment,
+  segmentOf,
+  setLive,
+} from './segment.ts';
 import type { SequenceFile } from './sequence-file.ts';
 
 /** Each mark is a system call, so this bounds how long one commit holds the event loop. */

@@ -54,7 +54,9 @@ async function inspect(path: string, encryptionKey: Uint8Array | undefined): Pro
   const names = await readdir(path);
   const manifest = await Manifest.read(path, encryptionKey);
   if (manifest.exists) return manifest;
-  const other = names.find((name) => !HARMLESS_NAMES.includes(name) && !LOCK_NAME.test(name) && !SCRATCH_NAME.test(name));
+  const other = names.find(
+    (name) => !HARMLESS_NAMES.includes(name) && !LOCK_NAME.test(name) && !SCRATCH_NAME.test(name),
+  );
   if (other === undefined) return manifest;
   const message = names.some((name) => MANIFEST_NAMES.includes(name) || isDataName(name))
     ? `Both copies of the manifest in ${show(path)} are damaged or missing. Restore one from a backup.`

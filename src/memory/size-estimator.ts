@@ -23,6 +23,8 @@ const SAMPLE_ITEMS = 64;
 /** Samples shrink once this many objects have been seen, so that nested collections do not multiply the cost. */
 const THOROUGH_OBJECTS = 4096;
 const HURRIED_SAMPLE_ITEMS = 4;
+/** A walk counts no more objects than this, since its own Map could not hold many more. */
+const MAX_OBJECTS = 2 ** 23;
 /** JSON.parse, and most other sources of records, share strings up to this length. */
 const MAX_SHARED_STRING_LENGTH = 10;
 const TWO_BYTE_CHARACTER = /[\u0100-\uffff]/;
@@ -31,7 +33,7 @@ const INSPECTED_CHARACTERS = 256;
 /** The bytes of heap that `value` keeps alive, counting the content of buffers too. Expect 0.7x to 1.4x the truth. */
 export function estimateSize(value: unknown): number {
   if (typeof value !== 'object' || value === null) return WORD_BYTES + primitiveSize(value);
-  return new Estimate().of(value);
+  return new Estimate(true).of(value) ?? (new Estimate(false).of(value) as number);
 }
 
 function primitiveSize(value: unknown): number {
@@ -53,43 +55,55 @@ function tableSize(entries: number, slotBytes: number): number {
   return HASH_TABLE_HEADER_BYTES + 2 ** Math.ceil(Math.log2(Math.max(entries, 4))) * slotBytes;
 }
 
-/** One walk over a value. Each thing seen has a multiplier: how many like it the samples above it stand for. */
-class Estimate {
-  #bytes = 0;
-  /** The multiplier at which each object, or short sampled string, is counted. */
-  readonly #counted = new Map<unknown, { multiplier: number; bytes: number }>();
-  /** A work list rather than recursion, which deep nesting would overflow. */
-  readonly #pending: object[] = [];
+interface Sighting {
+  /** How many things like it this one stands for, given the samples that led to it. */
+  multiplier: number;
+  /** Its own size. That of an object is 0 until the object is opened. */
+  bytes: number;
+}
 
-  of(root: object): number {
+/** One walk over a value. It goes breadth first, so depth is no danger, and what a sample shares is soon noticed. */
+class Estimate {
+  readonly #maySample: boolean;
+  /** Every object, and the short strings in samples. It is also the work list. */
+  readonly #seen = new Map<unknown, Sighting>();
+  #bytes = 0;
+  #isTangled = false;
+
+  constructor(maySample: boolean) {
+    this.#maySample = maySample;
+  }
+
+  /** Gives `undefined` if sampled items lead to one another, as in a graph: scaling them up would count all many times. */
+  of(root: object): number | undefined {
     this.#see(root, 1);
-    for (let object = this.#pending.pop(); object !== undefined; object = this.#pending.pop()) {
-      const { multiplier } = this.#counted.get(object) as { multiplier: number };
-      const ownBytes = this.#open(object, multiplier);
-      this.#bytes += multiplier * ownBytes;
+    for (const [value, sighting] of this.#seen) {
+      if (typeof value === 'string') continue;
+      sighting.bytes = this.#open(value as object, sighting.multiplier);
+      this.#bytes += sighting.multiplier * sighting.bytes;
+      if (this.#isTangled) return undefined;
     }
     return Math.ceil(this.#bytes);
   }
 
   #see(value: unknown, multiplier: number): void {
     const isObject = typeof value === 'object' && value !== null;
-    const mayBeShared =
-      isObject || (multiplier > 1 && typeof value === 'string' && value.length <= MAX_SHARED_STRING_LENGTH);
-    if (!mayBeShared) {
+    const isShortText = typeof value === 'string' && value.length <= MAX_SHARED_STRING_LENGTH;
+    if (!isObject && !(isShortText && multiplier > 1)) {
       this.#bytes += multiplier * primitiveSize(value);
       return;
     }
-    const known = this.#counted.get(value);
-    if (known !== undefined) {
+    const known = this.#seen.get(value);
+    if (known === undefined) {
+      const bytes = primitiveSize(value);
+      this.#bytes += multiplier * bytes;
+      if (this.#seen.size < MAX_OBJECTS) this.#seen.set(value, { multiplier, bytes });
+    } else if (known.multiplier > 1) {
       // What turns up twice in a sample is shared, so it stands for itself alone.
+      if (isObject && known.bytes > 0) this.#isTangled = true;
       this.#bytes -= (known.multiplier - 1) * known.bytes;
       known.multiplier = 1;
-      return;
     }
-    const bytes = primitiveSize(value);
-    this.#counted.set(value, { multiplier, bytes });
-    this.#bytes += multiplier * bytes;
-    if (isObject) this.#pending.push(value);
   }
 
   /** Sees what `object` refers to, and returns the size of the object alone. */
@@ -130,7 +144,8 @@ class Estimate {
   }
 
   get #sampleItems(): number {
-    return this.#counted.size < THOROUGH_OBJECTS ? SAMPLE_ITEMS : HURRIED_SAMPLE_ITEMS;
+    if (!this.#maySample) return Infinity;
+    return this.#seen.size < THOROUGH_OBJECTS ? SAMPLE_ITEMS : HURRIED_SAMPLE_ITEMS;
   }
 
   /** One item from each of some equal stretches, at an offset that varies so as not to fall in step with a pattern. */

@@ -33,7 +33,7 @@ const TICK = 0b1000000;
 const TIME = 2 ** 30 - TICK;
 
 /** The part of the cached bytes that `main` may hold. The rest gives new blocks time to be read again. */
-const MAIN_SHARE = 0.85;
+const MAIN_SHARE = 0.875;
 /** Popular blocks are spared until they have gone unread for a whole period of this length. */
 const LATELY_MS = 5 * 60_000;
 /** How many parked blocks may refuse again before a call gives up. The next call goes on from there. */
@@ -173,8 +173,8 @@ export class EvictionPolicy {
       if (this.#main.bytes > mainLimitBytes) break;
       const fitsInMain = this.#main.bytes + this.#weightOf(block) <= mainLimitBytes;
       if ((block.evictionState & READS) === 0 && !fitsInMain) return block;
-      // A few reads close together say little about the long run, so they buy the promotion and no more.
-      if ((block.evictionState & POPULAR) === 0) block.evictionState &= ~READS;
+      // Reads close together say little about the long run, so they buy the promotion and no more.
+      block.evictionState &= ~READS;
       this.#move(block, MAIN);
     }
     return this.#coldestInMain();

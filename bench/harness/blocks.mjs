@@ -21,9 +21,9 @@ export function reader(store, sums) {
 }
 
 /** The same through Blockyard's `pin`. */
-export function pinReader(store, sums) {
+export function pinReader(store, sums, order = readOrder) {
   return async (step) => {
-    const i = readOrder(step, sums.length);
+    const i = order(step, sums.length);
     const pin = await store.pin(key(i));
     check(touch(pin.bytes) === sums[i], 'block');
     pin.release();

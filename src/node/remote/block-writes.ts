@@ -1,0 +1,84 @@
+// `Blocks.put` and `Blocks.stage` over a connection.
+import { andThen } from '../../core/async.ts';
+import type { BlockKey } from '../../core/block-id.ts';
+import type { BlockStatus } from '../../core/block-status.ts';
+import type { Blocks, BlockWriter, Content, WritePolicy } from '../../core/blocks.ts';
+import type { Encoding } from '../../core/encoding.ts';
+import type { Counters } from '../../core/stats.ts';
+import { LEVELS_BY_CODE, parseLevel } from '../../core/storage-level.ts';
+import { type Connection, MAX_PAYLOAD_BYTES, type Remote } from '../../network/connection.ts';
+import { protocolError } from '../../network/frames.ts';
+import type { BlockWriteApi, Handle, WirePolicy } from '../../network/messages/transfer.ts';
+import type { TransferClient } from './transfer-client.ts';
+import type { TransferHost } from './transfer-host.ts';
+
+export function encodePolicy({ level, signal: _, ...rest }: WritePolicy): WirePolicy {
+  return { ...rest, level: level.code };
+}
+
+export function decodePolicy(policy: WirePolicy): WritePolicy {
+  return { ...policy, level: parseLevel(LEVELS_BY_CODE[policy.level]) };
+}
+
+/** Live objects cannot leave their thread, so their bytes go instead. */
+export function bytesOf(content: Content): Uint8Array {
+  return content instanceof Uint8Array ? content : content.encode();
+}
+
+export function serveBlockWrites(connection: Connection, blocks: Blocks, host: TransferHost, counters: Counters): void {
+  connection.serve<BlockWriteApi>({
+    'block.put': ([key, encoding, policy], { payload }) => {
+      if (payload === undefined) throw protocolError('sent a put without bytes');
+      counters.receivedBytes += payload.length;
+      return blocks.put(key, encoding, payload, decodePolicy(policy));
+    },
+    'block.stage': ([key, encoding, policy]) =>
+      andThen(blocks.stage(key, encoding, decodePolicy(policy)), (writer) =>
+        host.offerSink<readonly number[] | undefined>({
+          write: (bytes) => writer.write(bytes),
+          finish: (note) => writer.commit(note),
+          abort: () => writer.abort(),
+        }),
+      ),
+  });
+}
+
+/** The other side of `serveBlockWrites`. */
+export class RemoteBlockWrites implements Pick<Blocks, 'put' | 'stage'> {
+  readonly #remote: Remote<BlockWriteApi>;
+  readonly #transfers: TransferClient;
+
+  constructor(remote: Remote<BlockWriteApi>, transfers: TransferClient) {
+    this.#remote = remote;
+    this.#transfers = transfers;
+  }
+
+  put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): Promise<BlockStatus | undefined> {
+    const payload = bytesOf(content);
+    if (payload.length > MAX_PAYLOAD_BYTES) return this.#putInFrames(key, encoding, payload, policy);
+    this.#transfers.counters.sentBytes += payload.length;
+    return this.#remote.call('block.put', [key, encoding, encodePolicy(policy)], { payload, signal: policy.signal });
+  }
+
+  async stage(key: BlockKey, encoding: Encoding, policy: WritePolicy): Promise<BlockWriter> {
+    const { signal } = policy;
+    const discard = (late: Handle) => this.#transfers.remote.notify('writer.abort', late);
+    const handle = await this.#remote.call('block.stage', [key, encoding, encodePolicy(policy)], { signal, discard });
+    const writer = this.#transfers.writer(handle, signal);
+    return {
+      write: (content) => writer.write(bytesOf(content)),
+      commit: (note) => writer.finish(note),
+      abort: () => writer.abort(),
+    };
+  }
+
+  async #putInFrames(key: BlockKey, encoding: Encoding, bytes: Uint8Array, policy: WritePolicy) {
+    const writer = await this.stage(key, encoding, { ...policy, sizeHintBytes: bytes.length });
+    try {
+      await writer.write(bytes);
+      return await writer.commit();
+    } finally {
+      writer.abort();
+    }
+  }
+}

@@ -1,0 +1,134 @@
+// Entries as bytes: a sequence of frames, each small enough that many streams can be merged at once.
+//
+//   frame = sizeBytes, keyCount, where each key ends, the keys, { sizeBytes, a frame of the serializer's }…
+//
+// Numbers are unsigned, of 32 bits, little-endian. A size does not count itself.
+import { corrupt } from "../codec/corrupt.ts";
+import { KeyList, WORD_BYTES } from '../codec/key.ts';
+import type { SerializerManager } from '../codec/serializer-manager.ts';
+import { weigh } from '../core/batches.ts';
+import type { ManagedBuffer } from '../core/managed-buffer.ts';
+import type { Entries } from './entries.ts';
+
+/** Encodes entries into one growing buffer. */
+export class FrameEncoder {
+  /** The memory that reading the bulkiest frame will take, encoded and decoded together. */
+  maxFrameBytes = 0;
+  readonly #serializers: SerializerManager;
+  readonly #frameBytes: number;
+  #bytes = Buffer.alloc(0);
+  #sizeBytes = 0;
+
+  /** A frame ends once its entries would take `frameBytes` when decoded. */
+  constructor(serializers: SerializerManager, frameBytes: number) {
+    this.#serializers = serializers;
+    this.#frameBytes = frameBytes;
+  }
+
+  get sizeBytes(): number {
+    return this.#sizeBytes;
+  }
+
+  add(entries: Entries<unknown>): void {
+    const { keys, values } = entries;
+    const keyBytes = keys.sizeBytes / values.length;
+    let from = 0;
+    let decodedBytes = 0;
+    for (let to = 1; to <= values.length; to++) {
+      decodedBytes += keyBytes + weigh(values[to - 1]);
+      if (decodedBytes < this.#frameBytes && to < values.length) continue;
+      this.maxFrameBytes = Math.max(this.maxFrameBytes, Math.ceil(decodedBytes) + this.#addFrame(entries, from, to));
+      from = to;
+      decodedBytes = 0;
+    }
+  }
+
+  /** The frames added since the last call. They are overwritten by the next `add`. */
+  take(): Buffer {
+    const frames = this.#bytes.subarray(0, this.#sizeBytes);
+    this.#sizeBytes = 0;
+    return frames;
+  }
+
+  /** Returns the frame's size. */
+  #addFrame({ keys, values }: Entries<unknown>, from: number, to: number): number {
+    const start = this.#extend(WORD_BYTES);
+    if (keys.count > 0) this.#addKeys(keys, from, to);
+    else this.#addWord(0);
+    for (const encoded of this.#serializers.encodeBatch(values.slice(from, to))) {
+      this.#addWord(encoded.length);
+      this.#addBytes(encoded);
+    }
+    this.#bytes.writeUInt32LE(this.#sizeBytes - start - WORD_BYTES, start);
+    return this.#sizeBytes - start;
+  }
+
+  #addKeys({ bytes, offsets }: KeyList, from: number, to: number): void {
+    this.#addWord(to - from);
+    for (let i = from; i < to; i++) this.#addWord(offsets[i + 1] - offsets[from]);
+    this.#addBytes(bytes.subarray(offsets[from], offsets[to]));
+  }
+
+  #addWord(word: number): void {
+    const position = this.#extend(WORD_BYTES);
+    this.#bytes.writeUInt32LE(word, position);
+  }
+
+  #addBytes(bytes: Uint8Array): void {
+    const position = this.#extend(bytes.length);
+    this.#bytes.set(bytes, position);
+  }
+
+  /** Returns where the added space starts. */
+  #extend(sizeBytes: number): number {
+    const start = this.#sizeBytes;
+    this.#sizeBytes += sizeBytes;
+    if (this.#sizeBytes > this.#bytes.length) this.#bytes = Buffer.concat([this.#bytes], 2 * this.#sizeBytes);
+    return start;
+  }
+}
+
+/** The entries of the frames in `buffer`, which is read `windowBytes` at a time. */
+export async function* readFrames<V>(
+  serializers: SerializerManager,
+  buffer: ManagedBuffer,
+  windowBytes: number,
+): AsyncGenerator<Entries<V>> {
+  let window = Buffer.alloc(0);
+  let unread = window;
+  for (let position = 0; unread.length > 0 || position < buffer.sizeBytes; ) {
+    const frameBytes = WORD_BYTES + (unread.length < WORD_BYTES ? 0 : unread.readUInt32LE(0));
+    if (frameBytes <= unread.length) {
+      yield decodeFrame(serializers, unread.subarray(WORD_BYTES, frameBytes));
+      unread = unread.subarray(frameBytes);
+      continue;
+    }
+    const leftBytes = buffer.sizeBytes - position;
+    if (frameBytes > unread.length + leftBytes) throw corrupt('a frame of entries is cut short');
+    const readBytes = Math.min(Math.max(windowBytes, frameBytes - unread.length), leftBytes);
+    const filledBytes = unread.length + readBytes;
+    if (filledBytes > window.length) window = Buffer.allocUnsafeSlow(filledBytes);
+    unread.copy(window);
+    await buffer.read(position, window.subarray(unread.length, filledBytes));
+    position += readBytes;
+    unread = window.subarray(0, filledBytes);
+  }
+}
+
+function decodeFrame<V>(serializers: SerializerManager, frame: Buffer): Entries<V> {
+  const count = frame.readUInt32LE(0);
+  const offsets = new Int32Array(count + 1);
+  for (let i = 1; i <= count; i++) offsets[i] = frame.readUInt32LE(i * WORD_BYTES);
+  const keysStart = (count + 1) * WORD_BYTES;
+  const keysEnd = keysStart + offsets[count];
+  const keys = new KeyList(Buffer.from(frame.subarray(keysStart, keysEnd)), offsets);
+  keys.count = count;
+  let values: V[] = [];
+  for (let position = keysEnd; position < frame.length; ) {
+    const start = position + WORD_BYTES;
+    position = start + frame.readUInt32LE(position);
+    const decoded = serializers.decodeFrame(frame.subarray(start, position)) as V[];
+    values = values.length === 0 ? decoded : values.concat(decoded);
+  }
+  return { keys, values };
+}

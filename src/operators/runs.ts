@@ -1,0 +1,88 @@
+// Runs are entries in temporary files. Their buffers are private, since a page could be freed under a pending read.
+import { breathe } from '../core/async.ts';
+import type { Source } from '../core/records.ts';
+import { KIB } from '../core/units.ts';
+import type { Entries } from './entries.ts';
+import { FrameEncoder, readFrames } from './entry-frames.ts';
+import { mergeEntries } from './merge.ts';
+import type { Operation } from './operation.ts';
+
+/** The most runs that are read at once. */
+export const MAX_MERGE_RUNS = 64;
+/** The part of the heap pool that one merge may take. */
+export const MERGE_FRACTION = 1 / 4;
+const MIN_FRAME_BYTES = 6 * KIB;
+const MAX_FRAME_BYTES = 256 * KIB;
+const WRITE_BYTES = 256 * KIB;
+
+export interface Run<V> {
+  /** The memory that a reader takes. */
+  readonly readerBytes: number;
+  read(): AsyncGenerator<Entries<V>>;
+  /** Deletes the file, as the end of the operation otherwise does. */
+  release(): void;
+}
+
+export async function writeRun<V>(operation: Operation, batches: Source<Entries<V>>): Promise<Run<V>> {
+  const { spill, serializers, pages } = operation.context;
+  // A reader holds a frame decoded, a frame encoded and a window, and the widest merge should fit.
+  const shareBytes = Math.floor((pages.maxHeapBytes * MERGE_FRACTION) / MAX_MERGE_RUNS / 3);
+  const frameBytes = Math.min(Math.max(shareBytes, MIN_FRAME_BYTES), MAX_FRAME_BYTES);
+  const encoder = new FrameEncoder(serializers, frameBytes);
+  operation.signal.throwIfAborted();
+  const writer = spill.createRun();
+  try {
+    for await (const entries of batches) {
+      encoder.add(entries);
+      await (encoder.sizeBytes >= WRITE_BYTES ? writer.write(encoder.take()) : breathe());
+      operation.signal.throwIfAborted();
+    }
+    if (encoder.sizeBytes > 0) await writer.write(encoder.take());
+    const file = await writer.finish();
+    const release = operation.defer(() => file.release());
+    if (operation.signal.aborted) release();
+    operation.signal.throwIfAborted();
+    operation.report(0, file.sizeBytes);
+    return {
+      readerBytes: encoder.maxFrameBytes + frameBytes,
+      read: () => readFrames(serializers, file, frameBytes),
+      release,
+    };
+  } finally {
+    writer.abort();
+  }
+}
+
+/** Merges sorted runs and deletes them. If reading all at once would take more than `memoryBytes`, it takes passes. */
+export async function* mergeRuns<V>(
+  operation: Operation,
+  allRuns: readonly Run<V>[],
+  memoryBytes: number,
+): AsyncGenerator<Entries<V>> {
+  const runs = [...allRuns];
+  // Only neighbours are merged, so that equal keys stay in order, and no more of them than it takes.
+  for (let start = 0; countMergeable(runs, 0, memoryBytes) < runs.length; start++) {
+    if (start >= runs.length - 1) start = 0;
+    const surplus = runs.length - countMergeable(runs, 0, memoryBytes);
+    const count = Math.min(countMergeable(runs, start, memoryBytes), surplus + 1);
+    const merged = await writeRun(operation, mergeOnce(runs.slice(start, start + count)));
+    runs.splice(start, count, merged);
+  }
+  yield* mergeOnce(runs);
+}
+
+async function* mergeOnce<V>(runs: readonly Run<V>[]): AsyncGenerator<Entries<V>> {
+  yield* mergeEntries(runs.map((run) => run.read()));
+  for (const run of runs) run.release();
+}
+
+/** How many runs from `start` on can be read at once. Two always can, or a merge could not finish. */
+function countMergeable(runs: readonly Run<unknown>[], start: number, memoryBytes: number): number {
+  const maxCount = Math.min(runs.length - start, MAX_MERGE_RUNS);
+  let neededBytes = 0;
+  for (let count = 0; count < maxCount; count++) {
+    neededBytes += runs[start + count].readerBytes;
+    if (count >= 2 && neededBytes > memoryBytes) return count;
+  }
+  return maxCount;
+}

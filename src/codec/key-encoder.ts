@@ -148,7 +148,8 @@ function writeCodePoint(bytes: Buffer, start: number, codePoint: number): number
   const tailBytes = codePoint < 0x800 ? 1 : codePoint < 0x1_0000 ? 2 : 3;
   let position = start;
   bytes[position++] = (0xff80 >> tailBytes) | (codePoint >> (6 * tailBytes));
-  for (let shift = 6 * (tailBytes - 1); shift >= 0; shift -= 6) bytes[position++] = 0x80 | ((codePoint >> shift) & 0x3f);
+  for (let shift = 6 * (tailBytes - 1); shift >= 0; shift -= 6)
+    bytes[position++] = 0x80 | ((codePoint >> shift) & 0x3f);
   return position;
 }
 

@@ -49,7 +49,8 @@ export abstract class MemoryConsumer {
   /** A page, for which any consumer may be spilled, this one too. If that is not enough, `ERR_OUT_OF_MEMORY`. */
   async acquirePage(sizeBytes: number): Promise<Page> {
     // The reserve that 'minimum' draws on is for starting tasks, so it comes after this task's own spills.
-    const page = (await this.#requestPage(sizeBytes, true)) ?? (await this.#memory.account.acquire(sizeBytes, 'minimum'));
+    const page =
+      (await this.#requestPage(sizeBytes, true)) ?? (await this.#memory.account.acquire(sizeBytes, 'minimum'));
     return this.#adopt(page) ?? refuse(sizeBytes, 'off-heap');
   }
 

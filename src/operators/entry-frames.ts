@@ -3,7 +3,7 @@
 //   frame = sizeBytes, keyCount, where each key ends, the keys, { sizeBytes, a frame of the serializer's }…
 //
 // Numbers are unsigned, of 32 bits, little-endian. A size does not count itself.
-import { corrupt } from "../codec/corrupt.ts";
+import { corrupt } from '../codec/corrupt.ts';
 import { KeyList, WORD_BYTES } from '../codec/key.ts';
 import type { SerializerManager } from '../codec/serializer-manager.ts';
 import { weigh } from '../core/batches.ts';

@@ -1,0 +1,111 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { compareKeys, hashKey, KeyList } from '../../src/codec/key.ts';
+import { decodeKey } from '../../src/codec/key-decoder.ts';
+import { encodeKey } from '../../src/codec/key-encoder.ts';
+import { anyKey, plainCompare, range } from './support.ts';
+
+const RUNS = { seed: 3, numRuns: 3000 };
+
+function encode(keys, descending) {
+  const list = KeyList.allocate(keys.length);
+  for (const key of keys) encodeKey(list, key, descending);
+  return list;
+}
+
+function compare(a, b, descending) {
+  const list = encode([a, b], descending);
+  return compareKeys(list, 0, list, 1);
+}
+
+test('types and their edge values are in the documented order', () => {
+  const ordered = [
+    ...[null, false, true, -Infinity, -1, -Number.MIN_VALUE, 0, Number.MIN_VALUE, 1, Infinity, NaN],
+    ...[-(2n ** 70n), -(2n ** 63n) - 1n, -(2n ** 63n), -1n, 0n, 1n, 2n ** 63n - 1n, 2n ** 63n, 2n ** 70n],
+    ...[new Date(-1), new Date(0), new Date(NaN), '', '\0', '\0\0', '\x01', '1', 'a', 'a\0', '\ud800', '\uffff', '😀'],
+    ...[Buffer.of(), Buffer.of(0), Buffer.of(1), Buffer.of(255), [], [null], ['a'], ['a', 1], ['a\0'], [[]]],
+  ];
+  const list = encode(ordered);
+  for (const i of ordered.keys()) {
+    expect(range(ordered.length, (j) => compareKeys(list, i, list, j))).toEqual(
+      ordered.map((_, j) => Math.sign(i - j)),
+    );
+    expect(decodeKey(list, i)).toEqual(ordered[i]);
+  }
+});
+
+test('-0 is 0, every NaN is one key, and a Uint8Array is a Buffer', () => {
+  const otherNaN = new Float64Array(new Int32Array([1, -1]).buffer)[0];
+  expect([compare(-0, 0), compare(otherNaN, NaN), compare(Uint8Array.of(7), Buffer.of(7))]).toEqual([0, 0, 0]);
+});
+
+test('encoded keys compare as their keys do, in either direction', () => {
+  const property = fc.property(anyKey, anyKey, (a, b) => {
+    expect(compare(a, b)).toBe(plainCompare(a, b));
+    expect(compare(a, b, true)).toBe(plainCompare(b, a));
+  });
+  fc.assert(property, RUNS);
+});
+
+test('each part of a key can have its own direction', () => {
+  const pair = fc.tuple(fc.constantFrom('', 'a', 'ab', null, ['a']), anyKey);
+  const property = fc.property(pair, pair, (a, b) => {
+    expect(compare(a, b, [true, false])).toBe(plainCompare(b[0], a[0]) || plainCompare(a[1], b[1]));
+    expect(compare(a, b, [false, true])).toBe(plainCompare(a[0], b[0]) || plainCompare(b[1], a[1]));
+  });
+  fc.assert(property, RUNS);
+});
+
+test('a decoded key equals the original', () => {
+  const property = fc.property(fc.array(anyKey), (keys) => {
+    const list = encode(keys);
+    for (const [i, key] of keys.entries()) expect(plainCompare(decodeKey(list, i), key)).toBe(0);
+  });
+  fc.assert(property, { ...RUNS, numRuns: 1000 });
+});
+
+test('a byte order mark and a replacement character are kept', () => {
+  const keys = ['\ufeffid', '\ufffd', `\ufeff${'x'.repeat(50)}`];
+  expect(keys.map((_, i) => decodeKey(encode(keys), i))).toEqual(keys);
+});
+
+test('the hash never changes, since processes of different releases must agree on it', () => {
+  const list = encode([null, 1, 'user-1', ['a', 2n]]);
+  expect(range(4, (i) => hashKey(list, i, 0))).toMatchInlineSnapshot(`
+    [
+      1979684371,
+      2998352,
+      -1924479387,
+      -385463152,
+    ]
+  `);
+});
+
+test.each([
+  ['counters', (i) => i],
+  ['names', (i) => `user-${i}`],
+])('the hash spreads %s over both its high and its low bits', (_name, make) => {
+  const list = encode(range(64_000, make));
+  for (const bucketOf of [(hash) => hash >>> 26, (hash) => hash & 63]) {
+    const counts = range(64, () => 0);
+    for (let i = 0; i < list.count; i++) counts[bucketOf(hashKey(list, i, 0))]++;
+    expect(Math.min(...counts)).toBeGreaterThan(850);
+    expect(Math.max(...counts)).toBeLessThan(1150);
+  }
+});
+
+const cyclic = [];
+cyclic.push(cyclic);
+
+test.each([
+  [undefined, /^undefined cannot be a key.*Use null/],
+  [['a', undefined], /^undefined cannot be a key/],
+  [{ id: 1 }, /^{ id: 1 } cannot be a key/],
+  [Symbol('s'), /^Symbol\(s\)/],
+  [new Float32Array(1), /^Float32Array/],
+  [Promise.resolve(1), /^Promise/],
+  [cyclic, /contains itself/],
+])('an unsupported key is named: %#', (key, message) => {
+  expect(() => encode([key])).toThrow(expect.objectContaining({ code: 'ERR_UNSUPPORTED_VALUE' }));
+  expect(() => encode([key])).toThrow(message);
+});

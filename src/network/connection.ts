@@ -17,12 +17,16 @@ export { MAX_PAYLOAD_BYTES } from './frames.ts';
 
 /** How long `close` lets the other end take over what was queued. */
 const CLOSE_GRACE_MS = SECOND_MS;
+/** What a Unix socket has taken is delivered, and its peer may be an idle thread that will never answer our close. */
+const LOCAL_LINGER_MS = 50;
 
 export interface ConnectionOptions {
   readonly isLocal: boolean;
   readonly localHost?: string;
   /** How long a peer that owes something may be silent. Without it, for ever. */
   readonly timeoutMs?: number;
+  /** What calls fail with once the connection has closed, in place of `ERR_CONNECTION`. */
+  readonly closedError?: () => BlockyardError;
 }
 
 /** Calls in both directions over one socket. It keeps the process alive only while a call of its own is pending. */
@@ -37,14 +41,16 @@ export class Connection {
   readonly #outgoing: OutgoingCalls;
   readonly #incoming: IncomingCalls;
   readonly #closeListeners: ((reason: BlockyardError) => void)[] = [];
+  readonly #closedError: ConnectionOptions['closedError'];
   #closeReason: BlockyardError | undefined;
 
   /** Takes over a socket on which greetings have been exchanged. Use `dial` and `listen` rather than this. */
-  constructor(socket: Socket, inlet: Inlet, { isLocal, localHost, timeoutMs }: ConnectionOptions) {
+  constructor(socket: Socket, inlet: Inlet, { isLocal, localHost, timeoutMs, closedError }: ConnectionOptions) {
     this.isLocal = isLocal;
     this.localHost = localHost;
     this.#socket = socket;
     this.#inlet = inlet;
+    this.#closedError = closedError;
     this.#writer = new FrameWriter(socket);
     this.#outgoing = new OutgoingCalls(this.#writer, (isBusy) => (isBusy ? socket.ref() : socket.unref()));
     this.#incoming = new IncomingCalls(this.#writer);
@@ -92,9 +98,8 @@ export class Connection {
   close(): void {
     if (this.isClosed) return;
     this.#writer.flush();
-    this.#socket.end();
-    const timer = setTimeout(() => this.#socket.destroy(), CLOSE_GRACE_MS).unref();
-    this.#socket.once('close', () => clearTimeout(timer));
+    this.#socket.end(() => this.isLocal && this.#destroyAfter(LOCAL_LINGER_MS));
+    this.#destroyAfter(CLOSE_GRACE_MS);
     this.#markClosed(lost('was closed'));
   }
 
@@ -145,6 +150,11 @@ export class Connection {
     return watch.heard;
   }
 
+  #destroyAfter(delayMs: number): void {
+    const timer = setTimeout(() => this.#socket.destroy(), delayMs).unref();
+    this.#socket.once('close', () => clearTimeout(timer));
+  }
+
   #destroy(reason: BlockyardError): void {
     this.#socket.destroy();
     this.#markClosed(reason);
@@ -155,7 +165,8 @@ export class Connection {
     if (this.isClosed) return;
     this.#closeReason = reason;
     this.#inlet.sink = chunkSink(ignore);
-    this.#outgoing.close(reason.code === 'ERR_CONNECTION' ? reason : lost(`was dropped (${reason.message})`, reason));
+    const failure = reason.code === 'ERR_CONNECTION' ? reason : lost(`was dropped (${reason.message})`, reason);
+    this.#outgoing.close(this.#closedError?.() ?? failure);
     this.#incoming.close(reason);
     for (const listener of this.#closeListeners.splice(0)) listener(reason);
   }

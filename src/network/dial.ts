@@ -14,7 +14,7 @@ import { isPrivatePath } from './socket-folder.ts';
 /** The alerts with which versions of OpenSSL answer a pre-shared key that is not theirs. */
 const WRONG_KEY = /^ERR_SSL_.*ALERT_(?:ILLEGAL_PARAMETER|DECRYPT_ERROR)$/;
 
-export interface DialLocalOptions {
+export interface DialLocalOptions extends Pick<ConnectionOptions, 'closedError'> {
   /** How long to wait for the greeting, and later for a silent peer. Without it, for ever. */
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
@@ -40,16 +40,12 @@ export async function dial(address: string, options: DialOptions): Promise<Conne
   const localHost = secure.socket.localAddress;
   const local = options.sameHostSocket ? await reachSameListener(secure.greeting, options) : undefined;
   if (local !== undefined) secure.socket.destroy();
-  return answer(
-    local ?? secure,
-    { isLocal: local !== undefined, localHost, timeoutMs: options.timeoutMs },
-    options.signal,
-  );
+  return answer(local ?? secure, { ...options, isLocal: local !== undefined, localHost });
 }
 
 /** Connects to the socket of a `listenLocal` that this user runs. */
 export async function dialLocal(path: string, options: DialLocalOptions = {}): Promise<Connection> {
-  return answer(await reachLocally(path, options), { isLocal: true, timeoutMs: options.timeoutMs }, options.signal);
+  return answer(await reachLocally(path, options), { ...options, isLocal: true });
 }
 
 async function reachOverTls(address: string, options: DialOptions): Promise<Greeted> {
@@ -110,7 +106,8 @@ function awaitGreeting(target: string, socket: Socket, inlet: Inlet, options: Di
   });
 }
 
-function answer({ socket, inlet }: Greeted, options: ConnectionOptions, signal: AbortSignal | undefined): Connection {
+function answer({ socket, inlet }: Greeted, options: ConnectionOptions & DialLocalOptions): Connection {
+  const { signal } = options;
   if (signal?.aborted || !socket.writable) {
     socket.destroy();
     throw signal?.reason ?? unreachable('the listener', new Error('it closed the connection'));

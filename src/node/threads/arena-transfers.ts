@@ -1,0 +1,96 @@
+// A thread may be terminated at any moment, so it starts no I/O on the arena itself. For bytes that lie there it sends
+// the offset, and the owner does the reading or writing. That also saves both copies through the socket.
+import { ignore } from '../../core/async.ts';
+import { copyBytes } from '../../core/bytes.ts';
+import type { Pages } from '../../core/pages.ts';
+import { newCounters } from '../../core/stats.ts';
+import { MIB } from '../../core/units.ts';
+import type { Connection, Remote } from '../../network/connection.ts';
+import type { ArenaApi } from '../../network/messages/threads.ts';
+import type { Handle } from '../../network/messages/transfer.ts';
+import { RemoteBuffer, RemoteWriter, TransferClient } from '../remote/transfer-client.ts';
+
+/** A larger write from the thread's own memory passes through a page of this size, if the budget can easily spare one. */
+const WINDOW_BYTES = MIB;
+const MIN_BUDGET_FOR_WINDOW_BYTES = 32 * WINDOW_BYTES;
+
+/** Moves content between a thread and the store's owner. */
+export class ArenaTransfers extends TransferClient {
+  readonly owner: Remote<ArenaApi>;
+  readonly arena: SharedArrayBuffer;
+  readonly pages: Pages;
+
+  constructor(connection: Connection, arena: SharedArrayBuffer, pages: Pages) {
+    super(connection.remote(), newCounters());
+    this.owner = connection.remote();
+    this.arena = arena;
+    this.pages = pages;
+  }
+
+  override buffer(handle: Handle, sizeBytes: number): OwnerBuffer {
+    return new OwnerBuffer(this, handle, sizeBytes);
+  }
+
+  override writer(handle: Handle, signal?: AbortSignal): RemoteWriter {
+    return new OwnerWriter(this, handle, signal);
+  }
+}
+
+/** Bytes that the owner holds for this thread. */
+export class OwnerBuffer extends RemoteBuffer {
+  protected readonly transfers: ArenaTransfers;
+
+  constructor(transfers: ArenaTransfers, handle: Handle, sizeBytes: number) {
+    super(transfers, handle, sizeBytes);
+    this.transfers = transfers;
+  }
+
+  override read(position: number, target: Buffer): Promise<void> {
+    if (target.buffer !== this.transfers.arena) return super.read(position, target);
+    return this.transfers.owner.call('arena.read', [this.handle, position, target.byteOffset, target.length]);
+  }
+
+  protected override dispose(): void {
+    this.transfers.owner.notify('arena.close', this.handle);
+  }
+}
+
+class OwnerWriter extends RemoteWriter {
+  readonly #transfers: ArenaTransfers;
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(transfers: ArenaTransfers, handle: Handle, signal: AbortSignal | undefined) {
+    super(transfers, handle, signal);
+    this.#transfers = transfers;
+    this.#signal = signal;
+  }
+
+  override write(bytes: Uint8Array): Promise<void> {
+    const { arena } = this.#transfers;
+    if (bytes.buffer === arena) return this.#writeInPlace(bytes);
+    const wantsWindow = bytes.length > WINDOW_BYTES && arena.byteLength >= MIN_BUDGET_FOR_WINDOW_BYTES;
+    return wantsWindow ? this.#writeThroughWindow(bytes) : super.write(bytes);
+  }
+
+  async #writeInPlace(bytes: Uint8Array): Promise<void> {
+    // This call carries no payload, so it could overtake earlier writes that do.
+    await this.drain();
+    this.#signal?.throwIfAborted();
+    await this.#transfers.owner.call('arena.write', [this.handle, bytes.byteOffset, bytes.length]);
+  }
+
+  async #writeThroughWindow(bytes: Uint8Array): Promise<void> {
+    const account = this.#transfers.pages.openAccount(ignore);
+    try {
+      const window = await account.acquire(WINDOW_BYTES, 'growth');
+      if (window === undefined) return await super.write(bytes);
+      for (let start = 0; start < bytes.length; start += WINDOW_BYTES) {
+        const part = bytes.subarray(start, start + WINDOW_BYTES);
+        copyBytes(part, window.bytes, 0);
+        await this.#writeInPlace(window.bytes.subarray(0, part.length));
+      }
+    } finally {
+      account.close();
+    }
+  }
+}

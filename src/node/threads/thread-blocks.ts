@@ -1,0 +1,64 @@
+import type { MaybePromise } from '../../core/async.ts';
+import type { BlockKey } from '../../core/block-id.ts';
+import type { BlockReader, Blocks, Directory } from '../../core/blocks.ts';
+import { copyBytes } from '../../core/bytes.ts';
+import type { Encoding } from '../../core/encoding.ts';
+import type { Connection } from '../../network/connection.ts';
+import type { SharedBlock } from '../../network/messages/threads.ts';
+import { RemoteBlockWrites } from '../remote/block-writes.ts';
+import { type ArenaTransfers, OwnerBuffer } from './arena-transfers.ts';
+
+/** The owner's blocks, as an attached thread sees them. */
+export class ThreadBlocks extends RemoteBlockWrites implements Blocks {
+  readonly directory: Directory;
+  readonly #transfers: ArenaTransfers;
+
+  constructor(connection: Connection, transfers: ArenaTransfers, directory: Directory) {
+    super(connection.remote(), transfers);
+    this.directory = directory;
+    this.#transfers = transfers;
+  }
+
+  async open(key: BlockKey, signal?: AbortSignal): Promise<BlockReader | undefined> {
+    const block = await this.#transfers.owner.call('arena.open', key, { signal, discard: this.#discard });
+    return block && new SharedReader(this.#transfers, block);
+  }
+
+  readonly #discard = (late: SharedBlock | undefined): void => {
+    if (late !== undefined) this.#transfers.owner.notify('arena.close', late[0]);
+  };
+}
+
+/** Reads the owner's very bytes once they are pinned, and asks the owner for them until then. */
+class SharedReader extends OwnerBuffer implements BlockReader {
+  readonly writeId: number;
+  readonly encoding: Encoding;
+  readonly liveValues = undefined;
+  #pinned: Buffer | undefined;
+
+  constructor(transfers: ArenaTransfers, [handle, sizeBytes, writeId, encoding, offset]: SharedBlock) {
+    super(transfers, handle, sizeBytes);
+    this.writeId = writeId;
+    this.encoding = encoding;
+    if (offset !== undefined) this.#adopt(offset);
+  }
+
+  override peek(position: number, length: number): Buffer | undefined {
+    return this.#pinned?.subarray(position, position + length);
+  }
+
+  override async read(position: number, target: Buffer): Promise<void> {
+    const bytes = this.peek(position, target.length);
+    if (bytes === undefined) await super.read(position, target);
+    else copyBytes(bytes, target, 0);
+  }
+
+  pin(): MaybePromise<Buffer> {
+    return this.#pinned ?? this.transfers.owner.call('arena.pin', this.handle).then((offset) => this.#adopt(offset));
+  }
+
+  #adopt(offset: number): Buffer {
+    this.#pinned = Buffer.from(this.transfers.arena, offset, this.sizeBytes);
+    return this.#pinned;
+  }
+}

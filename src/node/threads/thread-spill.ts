@@ -1,0 +1,33 @@
+import { ignore } from '../../core/async.ts';
+import type { Spill, SpillWriter } from '../../core/spill.ts';
+import type { FinishedRun } from '../../network/messages/threads.ts';
+import type { RemoteWriter } from '../remote/transfer-client.ts';
+import type { ArenaTransfers } from './arena-transfers.ts';
+
+/** Runs in the owner's folder and under its quota. */
+export class ThreadSpill implements Spill {
+  readonly #transfers: ArenaTransfers;
+
+  constructor(transfers: ArenaTransfers) {
+    this.#transfers = transfers;
+  }
+
+  createRun(): SpillWriter {
+    const transfers = this.#transfers;
+    let writer: RemoteWriter | undefined;
+    const opening = transfers.owner.call('spill.create', undefined).then((handle) => {
+      writer = transfers.writer(handle);
+      return writer;
+    });
+    opening.catch(ignore);
+    return {
+      write: async (bytes) => (await opening).write(bytes),
+      finish: async () => transfers.buffer(...(await (await opening).finish<FinishedRun>())),
+      abort() {
+        // At once if possible, since a pool's thread may go idle before a promise is looked at again.
+        if (writer !== undefined) writer.abort();
+        else opening.then((late) => late.abort(), ignore);
+      },
+    };
+  }
+}

@@ -32,3 +32,12 @@ export function patterned(sizeBytes: number, seed = 0): Buffer {
   const period = Buffer.from(Array.from({ length: 251 }, (_, i) => i * 7 + seed));
   return Buffer.alloc(sizeBytes, period);
 }
+
+/** A frame built without the product's writer. `payloadBytes` is only what its header claims. */
+export function frame(type: number, id: number, text = '', payloadBytes = -1): Buffer {
+  const header = Buffer.alloc(12);
+  header.writeUInt32LE(type + Buffer.byteLength(text) * 256, 0);
+  header.writeUInt32LE(id, 4);
+  header.writeInt32LE(payloadBytes, 8);
+  return Buffer.concat([header, Buffer.from(text)]);
+}

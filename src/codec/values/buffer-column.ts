@@ -1,29 +1,29 @@
 import { KIB } from '../../core/units.ts';
 import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
-import { Form } from './format.ts';
-import { packNumbers, unpackLengths } from './packed-numbers.ts';
+import { Form, MAX_VALUE_BYTES } from './format.ts';
+import { packNaturals, unpackNaturals } from './packed-numbers.ts';
 
 /** Small Buffers are decoded as views of a copy of about this size, as those from Node's own pool are. */
 const SLAB_BYTES = 8 * KIB;
 
 /** The lengths, then the contents end to end. */
 export function writeBuffers(out: Encoder, values: readonly unknown[]): boolean {
-  const { numbers } = out;
+  const { integers: lengths } = out;
   const count = values.length;
   for (let i = 0; i < count; i++) {
     const value = values[i];
-    if (!(value instanceof Buffer) || value.constructor !== Buffer) return false;
-    numbers[i] = value.length;
+    if (!(value instanceof Buffer) || value.constructor !== Buffer || value.length > MAX_VALUE_BYTES) return false;
+    lengths[i] = value.length;
   }
   out.byte(Form.Buffers);
-  packNumbers(out, count);
-  for (let i = 0; i < count; i++) if (numbers[i] > 0) out.raw(values[i] as Buffer);
+  packNaturals(out, count);
+  for (let i = 0; i < count; i++) if (lengths[i] > 0) out.raw(values[i] as Buffer);
   return true;
 }
 
 export function readBuffers(input: Decoder, count: number): Buffer[] {
-  const { lengths } = unpackLengths(input, count);
+  const lengths = unpackNaturals(input, count);
   const buffers = new Array(count);
   for (let i = 0; i < count; ) {
     let end = i;

@@ -24,8 +24,8 @@ function unsupported(what: string): Problem {
 
 function describeInstance(value: object): string {
   const prototype = Object.getPrototypeOf(value);
-  const name = Object.hasOwn(prototype, 'constructor') && prototype.constructor?.name;
-  return name ? `an instance of ${show(name)}` : 'an object with a prototype of its own';
+  const name = prototype && Object.hasOwn(prototype, 'constructor') && prototype.constructor?.name;
+  return name ? `an instance of ${show(name)}` : 'an object with an unusual prototype';
 }
 
 /** Walks as a tree if it has a guard, and as a graph if it has the set of objects seen. */

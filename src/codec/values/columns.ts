@@ -12,17 +12,17 @@ import { readBuffers, writeBuffers } from './buffer-column.ts';
 import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
 import { CHUNK_VALUES, type Column, Form, MAX_TREE_DEPTH, MIN_COLUMN_VALUES, Tag } from './format.ts';
-import { isPlainArray } from './kinds.ts';
+import { isPlainArray, isPlainObject } from './kinds.ts';
 import { readLists, readTuples, writeArrays } from './list-columns.ts';
 import { readBigInts, readDates, writeBigInts, writeDates, writeNumbers } from './number-columns.ts';
-import { readEntries, readFields, writeObjects } from './object-columns.ts';
-import { packNumbers, unpackIntegers, unpackNumbers } from './packed-numbers.ts';
+import { readFields, readOptionalFields, writeObjects } from './object-columns.ts';
+import { packNaturals, unpackNaturals, unpackNumbers } from './packed-numbers.ts';
 import { readRow } from './read-row.ts';
 import { readDictionary, readStrings, writeStrings } from './string-columns.ts';
 import { writeRow } from './write-row.ts';
 
-/** One level of a value is at most a union by type, a union by keys, and a form that holds the next level. */
-const MAX_CHUNK_DEPTH = 3 * (MAX_TREE_DEPTH + 1);
+/** One level of a value is at most a union and a form inside it, and the last may add a dictionary's words. */
+const MAX_CHUNK_DEPTH = 2 * (MAX_TREE_DEPTH + 1) + 1;
 const NO_FORM = Tag.Undefined;
 
 export function writeColumn(out: Encoder, values: readonly unknown[], depth: number): void {
@@ -50,8 +50,7 @@ export function readArray(input: Decoder, count: number): unknown[] {
 function toArray(column: Column): unknown[] {
   if (Array.isArray(column)) return column;
   const { length } = column;
-  // V8 learns what each `new Array` will hold. With one for each, integers stay integers and doubles stay unboxed.
-  const array = column instanceof Int32Array ? new Array(length) : new Array(length).fill(0.5);
+  const array = new Array(length);
   for (let i = 0; i < length; i++) array[i] = column[i];
   return array;
 }
@@ -73,9 +72,9 @@ function guessType(value: unknown): number {
   if (typeof value === 'bigint') return Tag.BigInt;
   if (typeof value !== 'object' || value === null) return NO_FORM;
   if (isPlainArray(value)) return Tag.Array;
+  if (isPlainObject(value)) return Tag.Object;
   if (value instanceof Date) return Tag.Date;
-  if (value instanceof Buffer) return Encoding.Buffer;
-  return value.constructor === Object ? Tag.Object : NO_FORM;
+  return value instanceof Buffer ? Encoding.Buffer : NO_FORM;
 }
 
 function writeAlike(out: Encoder, values: readonly unknown[], depth: number): boolean {
@@ -100,48 +99,42 @@ function writeAlike(out: Encoder, values: readonly unknown[], depth: number): bo
   }
 }
 
-export function writeRowChunk(out: Encoder, values: readonly unknown[], depth: number): void {
+function writeRowChunk(out: Encoder, values: readonly unknown[], depth: number): void {
   out.byte(Form.Rows);
   writeRows(out, values, values.length, depth);
 }
 
 function writeChunk(out: Encoder, values: readonly unknown[], depth: number): void {
   if (writeAlike(out, values, depth)) return;
-  const groups = splitByType(out, values);
+  const groups = splitByType(values, out.integers);
   if (groups.length === 1) {
     writeRowChunk(out, values, depth);
     return;
   }
-  startUnion(out, values.length, groups);
+  out.byte(Form.Union);
+  packNaturals(out, values.length);
+  out.byte(groups.length);
+  for (const group of groups) out.varint(group.length);
   for (const group of groups) if (!writeAlike(out, group, depth)) writeRowChunk(out, group, depth);
 }
 
-/** Leaves the group of each value in `out.numbers`. */
-function splitByType(out: Encoder, values: readonly unknown[]): unknown[][] {
-  const { numbers } = out;
+/** Leaves the group of each value in `groupOf`. */
+function splitByType(values: readonly unknown[], groupOf: Int32Array): unknown[][] {
   const groups: unknown[][] = [];
   const groupOfType: number[] = new Array(Tag.Object + 1).fill(-1);
   for (let i = 0; i < values.length; i++) {
     const value = values[i];
     const type = guessType(value);
     if (groupOfType[type] < 0) groupOfType[type] = groups.push([]) - 1;
-    numbers[i] = groupOfType[type];
+    groupOf[i] = groupOfType[type];
     groups[groupOfType[type]].push(value);
   }
   return groups;
 }
 
-/** Writes which group each value is in, from `out.numbers`. The caller goes on to write one chunk for each group. */
-export function startUnion(out: Encoder, count: number, groups: readonly (readonly unknown[])[]): void {
-  out.byte(Form.Union);
-  packNumbers(out, count);
-  out.varint(groups.length);
-  for (const group of groups) out.varint(group.length);
-}
-
 function readUnion(input: Decoder, count: number): unknown[] {
-  const groupOf = unpackIntegers(input, count, count);
-  const groupCount = input.varint();
+  const groupOf = unpackNaturals(input, count);
+  const groupCount = input.byte();
   const sizes: number[] = [];
   while (sizes.length < groupCount) sizes.push(input.varint());
   if (sizes.reduce((sum, size) => sum + size, 0) !== count) throw corrupt('a union has the wrong size');
@@ -183,8 +176,8 @@ function readForm(input: Decoder, form: number, count: number): Column {
       return readTuples(input, count);
     case Form.Fields:
       return readFields(input, count);
-    case Form.Entries:
-      return readEntries(input, count);
+    case Form.OptionalFields:
+      return readOptionalFields(input, count);
     default:
       throw corrupt(`the column form ${form} is unknown`);
   }

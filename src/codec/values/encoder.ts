@@ -14,6 +14,7 @@ const pool: Encoder[] = [];
 export class Encoder extends ByteWriter {
   /** One chunk's numbers on their way out. Write them before starting on another column. */
   readonly numbers = new Float64Array(CHUNK_VALUES);
+  readonly integers = new Int32Array(CHUNK_VALUES);
   readonly guard = new TreeGuard();
   /** While a graph is written: the index of each object met so far. */
   seen: Map<object, number> | undefined;

@@ -42,7 +42,7 @@ export const Form = {
   Lists: 8,
   Tuples: 9,
   Fields: 10,
-  Entries: 11,
+  OptionalFields: 11,
 } as const;
 
 /** Fewer values than this are always rows, with no form byte. */

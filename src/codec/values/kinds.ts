@@ -46,7 +46,7 @@ export function tagOfObject(value: object): number {
   if (isPlainArray(value)) return Tag.Array;
   const prototype = Object.getPrototypeOf(value);
   if (prototype === Object.prototype) return Tag.Object;
-  if (prototype === null) return Tag.BareObject;
+  if (prototype === null) return Array.isArray(value) ? UNSUPPORTED : Tag.BareObject;
   const builtIn = BY_PROTOTYPE.get(prototype) ?? foreignBuiltIn(prototype);
   return builtIn?.isGenuine(value) ? builtIn.tag : UNSUPPORTED;
 }

@@ -5,7 +5,7 @@ import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
 import { type Column, Form } from './format.ts';
 import { isPlainArray } from './kinds.ts';
-import { packNumbers, unpackLengths } from './packed-numbers.ts';
+import { packNaturals, sum, unpackNaturals } from './packed-numbers.ts';
 
 const MAX_TUPLE_LENGTH = 32;
 /** Arrays that are longer on average make good columns by themselves. */
@@ -14,7 +14,7 @@ const MAX_MEAN_LENGTH = 64;
 type Arrays = readonly (readonly unknown[])[];
 
 export function writeArrays(out: Encoder, values: readonly unknown[], depth: number): boolean {
-  const { numbers: lengths } = out;
+  const { integers: lengths } = out;
   const count = values.length;
   let total = 0;
   let longest = 0;
@@ -32,18 +32,18 @@ export function writeArrays(out: Encoder, values: readonly unknown[], depth: num
   out.guard.enterAll(values, total, depth);
   out.byte(isTuple ? Form.Tuples : Form.Lists);
   if (isTuple) out.byte(longest);
-  else packNumbers(out, count);
+  else packNaturals(out, count);
   for (const column of columns) writeColumn(out, column, depth + 1);
   return true;
 }
 
 /** One column of all the items, unless an array has a hole. */
-function flatten(arrays: Arrays, lengths: Float64Array, total: number): Arrays | undefined {
+function flatten(arrays: Arrays, lengths: Int32Array, total: number): Arrays | undefined {
   const items = new Array(total);
   let at = 0;
   for (let i = 0; i < arrays.length; i++) {
     const array = arrays[i];
-    for (let j = 0, length = lengths[i] | 0; j < length; j++) {
+    for (let j = 0, length = lengths[i]; j < length; j++) {
       const item = array[j];
       if (item === undefined && !(j in array)) return undefined;
       items[at++] = item;
@@ -68,8 +68,8 @@ function splitTuples(tuples: Arrays, length: number): Arrays | undefined {
 }
 
 export function readLists(input: Decoder, count: number): unknown[][] {
-  const { lengths, total } = unpackLengths(input, count);
-  const items = readColumn(input, total);
+  const lengths = unpackNaturals(input, count);
+  const items = readColumn(input, sum(lengths));
   const lists = new Array(count);
   for (let i = 0, at = 0; i < count; at += lengths[i++]) lists[i] = listAt(items, at, lengths[i]);
   return lists;

@@ -2,8 +2,10 @@
 import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
 import { Form } from './format.ts';
-import { packNumbers, unpackNumbers } from './packed-numbers.ts';
+import { packIntegers, packNumbers, unpackNumbers } from './packed-numbers.ts';
 
+const MIN_INT64 = -(2n ** 63n);
+const MAX_INT64 = 2n ** 63n - 1n;
 // Going through memory is much quicker than converting between bigint and number.
 const int64 = new BigInt64Array(1);
 const halves = new Int32Array(int64.buffer);
@@ -43,19 +45,20 @@ export function readDates(input: Decoder, count: number): Date[] {
 
 /** Takes bigints that fit in 64 bits, and writes their low halves and then their high halves. */
 export function writeBigInts(out: Encoder, values: readonly unknown[]): boolean {
-  const { numbers } = out;
-  const count = values.length;
-  for (let i = 0; i < count; i++) {
-    const value = values[i];
-    if (typeof value !== 'bigint' || BigInt.asIntN(64, value) !== value) return false;
-  }
+  if (!splitBigInts(values, out.integers, out.numbers)) return false;
   out.byte(Form.BigInts);
-  for (let half = 0; half < 2; half++) {
-    for (let i = 0; i < count; i++) {
-      int64[0] = values[i] as bigint;
-      numbers[i] = halves[half];
-    }
-    packNumbers(out, count);
+  packIntegers(out, values.length);
+  packNumbers(out, values.length);
+  return true;
+}
+
+function splitBigInts(values: readonly unknown[], lows: Int32Array, highs: Float64Array): boolean {
+  for (let i = 0; i < values.length; i++) {
+    const value = values[i];
+    if (typeof value !== 'bigint' || value < MIN_INT64 || value > MAX_INT64) return false;
+    int64[0] = value;
+    lows[i] = halves[0];
+    highs[i] = halves[1];
   }
   return true;
 }

@@ -1,29 +1,22 @@
-// Columns of plain objects. Those that share their keys get a column for each field; the rest are written as entries.
-import { readColumn, startUnion, writeColumn, writeRowChunk } from './columns.ts';
+// Columns of plain objects, which get a column for each key.
+import { corrupt } from '../corrupt.ts';
+import { readColumn, writeColumn } from './columns.ts';
 import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
-import { Form, MIN_COLUMN_VALUES, type PlainObject } from './format.ts';
-import { groupByKeys } from './key-groups.ts';
-import { setOwn } from './kinds.ts';
-import { packNumbers, unpackLengths } from './packed-numbers.ts';
-import { MAX_FIELDS, Shape } from './shape.ts';
+import { type Column, Form, type PlainObject } from './format.ts';
+import { isPlainObject } from './kinds.ts';
+import { packNaturals, packNumbers, sum, unpackNaturals } from './packed-numbers.ts';
+import { type Assign, assignerFor, MAX_FIELDS, Shape } from './shape.ts';
 
-/** Objects that have more keys on average make good columns by themselves. */
-const MAX_MEAN_ENTRIES = 64;
+/** With more distinct keys than this beyond one for every other object, keys are data rather than structure. */
+const SPARE_KEYS = 128;
 
 export function writeObjects(out: Encoder, values: readonly unknown[], depth: number): boolean {
-  const objects = values as readonly PlainObject[];
-  if (writeFields(out, objects, false, depth)) return true;
-  const groups = groupByKeys(values, out.numbers);
-  if (groups === undefined) return false;
-  if (groups.length > 1) startUnion(out, values.length, groups);
-  const [rare, ...common] = groups;
-  if (!writeEntries(out, rare, depth)) writeRowChunk(out, rare, depth);
-  for (const group of common) if (!writeFields(out, group, true, depth)) writeRowChunk(out, group, depth);
-  return true;
+  return writeFields(out, values as readonly PlainObject[], depth) || writeOptionalFields(out, values, depth);
 }
 
-function writeFields(out: Encoder, objects: readonly PlainObject[], areAlike: boolean, depth: number): boolean {
+/** For objects that all have the same keys in the same order. */
+function writeFields(out: Encoder, objects: readonly PlainObject[], depth: number): boolean {
   const count = objects.length;
   const keys = Object.keys(objects[0]);
   if (keys.length === 0 || keys.length > MAX_FIELDS) return false;
@@ -31,7 +24,7 @@ function writeFields(out: Encoder, objects: readonly PlainObject[], areAlike: bo
   if (!Object.hasOwn(Object(objects[1]), keys[keys.length - 1])) return false;
   const signature = JSON.stringify(keys);
   const loops = Shape.of(signature).loopsFor(count);
-  if (!areAlike && !loops.matches(objects)) return false;
+  if (!loops.matches(objects)) return false;
   out.guard.enterAll(objects, count * keys.length, depth);
   out.byte(Form.Fields);
   out.string(signature);
@@ -50,38 +43,105 @@ export function readFields(input: Decoder, count: number): PlainObject[] {
   return loops.build(columns, count);
 }
 
-/** How many keys each object has, then a column of all the keys and a column of all the values. */
-function writeEntries(out: Encoder, objects: readonly PlainObject[], depth: number): boolean {
-  const count = objects.length;
-  if (count < MIN_COLUMN_VALUES) return false;
-  const keys: string[] = [];
-  const values: unknown[] = [];
-  for (let i = 0; i < count; i++) {
-    const object = objects[i];
-    const own = Object.keys(object);
-    if (keys.length + own.length > (i + 1) * MAX_MEAN_ENTRIES) return false;
-    out.numbers[i] = own.length;
-    for (const key of own) {
-      keys.push(key);
-      values.push(object[key]);
-    }
+/** The values that one key has among the objects of a chunk. */
+class OptionalField {
+  readonly key: string;
+  readonly index: number;
+  readonly values: unknown[] = [];
+  /** The last two fields that came after this one. They are the likeliest to do so again. */
+  next: OptionalField = this;
+  otherNext: OptionalField = this;
+
+  constructor(key: string, index: number) {
+    this.key = key;
+    this.index = index;
   }
-  out.guard.enterAll(objects, keys.length, depth);
-  out.byte(Form.Entries);
-  packNumbers(out, count);
-  writeColumn(out, keys, depth + 1);
-  writeColumn(out, values, depth + 1);
+}
+
+/** For objects whose keys differ: how many each has, the index of each key in turn, and then each key with its values. */
+function writeOptionalFields(out: Encoder, objects: readonly unknown[], depth: number): boolean {
+  const fields = new Map<string, OptionalField>();
+  const order: number[] = [];
+  if (!gatherFields(objects, fields, order, out.integers)) return false;
+  out.guard.enterAll(objects, order.length, depth);
+  out.byte(Form.OptionalFields);
+  packNaturals(out, objects.length);
+  writeColumn(out, order, depth + 1);
+  out.varint(fields.size);
+  for (const { key, values } of fields.values()) {
+    out.string(key);
+    out.varint(values.length);
+    writeColumn(out, values, depth + 1);
+  }
   return true;
 }
 
-export function readEntries(input: Decoder, count: number): PlainObject[] {
-  const { lengths, total } = unpackLengths(input, count);
-  const keys = readColumn(input, total);
-  const values = readColumn(input, total);
+function gatherFields(
+  objects: readonly unknown[],
+  fields: Map<string, OptionalField>,
+  order: number[],
+  keyCounts: Int32Array,
+): boolean {
+  let start: OptionalField | undefined;
+  for (let i = 0; i < objects.length; i++) {
+    const object = objects[i];
+    if (!isPlainObject(object)) return false;
+    const before = order.length;
+    let previous = start;
+    for (const key in object) {
+      // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 removes this spelling from a for-in loop, but not hasOwn
+      if (!Object.prototype.hasOwnProperty.call(object, key)) continue;
+      const field = fieldAfter(previous, key, fields);
+      if (fields.size > Math.min(SPARE_KEYS + (i >> 1), MAX_FIELDS)) return false;
+      field.values.push(object[key]);
+      order.push(field.index);
+      previous = field;
+    }
+    keyCounts[i] = order.length - before;
+    start = previous;
+  }
+  return true;
+}
+
+function fieldAfter(previous: OptionalField | undefined, key: string, fields: Map<string, OptionalField>) {
+  if (previous?.next.key === key) return previous.next;
+  if (previous?.otherNext.key === key) return previous.otherNext;
+  let field = fields.get(key);
+  if (field === undefined) {
+    field = new OptionalField(key, fields.size);
+    fields.set(key, field);
+  }
+  if (previous !== undefined) {
+    previous.otherNext = previous.next;
+    previous.next = field;
+  }
+  return field;
+}
+
+interface FieldReader {
+  readonly assign: Assign;
+  readonly values: Column;
+  taken: number;
+}
+
+export function readOptionalFields(input: Decoder, count: number): PlainObject[] {
+  const keyCounts = unpackNaturals(input, count);
+  const order = readColumn(input, sum(keyCounts));
+  const fieldCount = input.varint();
+  if (fieldCount > MAX_FIELDS) throw corrupt('an object has too many fields');
+  const fields: FieldReader[] = [];
+  while (fields.length < fieldCount) {
+    const key = input.key();
+    const values = readColumn(input, input.varint());
+    fields.push({ assign: assignerFor(key, values.length), values, taken: 0 });
+  }
   const objects = new Array(count);
   for (let i = 0, at = 0; i < count; i++) {
     const object = {};
-    for (const end = at + lengths[i]; at < end; at++) setOwn(object, keys[at] as string, values[at]);
+    for (const end = at + keyCounts[i]; at < end; at++) {
+      const field = fields[order[at] as number];
+      field.assign(object, field.values[field.taken++]);
+    }
     objects[i] = object;
   }
   return objects;

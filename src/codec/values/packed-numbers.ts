@@ -4,65 +4,87 @@ import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
 
 const POWERS_OF_TEN = [1, 10, 100, 1e3, 1e4, 1e5, 1e6];
+const PLAIN_BYTES = 0;
 const FLOAT_WIDTH = 8;
 /** Offsets are written and read as overlapping 32-bit words, so the last one is followed by padding. */
 const WORD_BYTES = 4;
-
-/** `value` in units of `1 / scale`, or NaN if dividing that by `scale` would not give `value` back exactly. */
-function toUnits(value: number, scale: number): number {
-  const units = Math.floor(value * scale + 0.5);
-  return units / scale === value && !Object.is(value, -0) ? units : Number.NaN;
-}
+const INT32_END = 2 ** 31;
 
 /** Writes the first `count` of `out.numbers`, exactly. */
 export function packNumbers(out: Encoder, count: number): void {
-  const { numbers } = out;
-  let places = 0;
-  let scale = 1;
-  let least = Infinity;
-  let most = -Infinity;
-  for (let i = 0; i < count; i++) {
-    const value = numbers[i];
-    if (Number.isNaN(toUnits(value, scale))) {
-      if (++places === POWERS_OF_TEN.length) {
-        writeFloats(out, count);
-        return;
-      }
-      // Start again, because rounding may not treat the earlier numbers as well at the new scale.
-      scale = POWERS_OF_TEN[places];
-      i = -1;
+  const { numbers, integers } = out;
+  for (let places = 0; places < POWERS_OF_TEN.length; places++) {
+    const scale = POWERS_OF_TEN[places];
+    const origin = Math.round(numbers[0] * scale);
+    if (Math.abs(origin) < 2 ** 51 && toUnits(numbers, count, scale, origin, integers)) {
+      packIntegers(out, count, origin, places);
+      return;
     }
-    if (value < least) least = value;
-    if (value > most) most = value;
   }
-  const base = toUnits(least, scale);
-  const range = toUnits(most, scale) - base;
-  if (range < 2 ** 32 && Math.abs(base) < 2 ** 52) writeOffsets(out, count, places, base, range);
-  else writeFloats(out, count);
-}
-
-function writeFloats(out: Encoder, count: number): void {
   out.byte(FLOAT_WIDTH);
   const start = out.advance(count * FLOAT_WIDTH);
-  const { numbers, view } = out;
+  const { view } = out;
   for (let i = 0; i < count; i++) view.setFloat64(start + i * FLOAT_WIDTH, numbers[i], true);
 }
 
-function writeOffsets(out: Encoder, count: number, places: number, base: number, range: number): void {
+/** Counts each number from `origin` in units of `1 / scale`, if the reader's arithmetic will give it back exactly. */
+function toUnits(numbers: Float64Array, count: number, scale: number, origin: number, units: Int32Array): boolean {
+  for (let i = 0; i < count; i++) {
+    const value = numbers[i];
+    const offset = Math.floor(value * scale + 0.5 - origin) | 0;
+    if ((origin + offset) / scale !== value || (value === 0 && 1 / value < 0)) return false;
+    units[i] = offset;
+  }
+  return true;
+}
+
+/** Writes the first `count` of `out.integers`. Each stands for `(origin + integer) / 10 ** places`. */
+export function packIntegers(out: Encoder, count: number, origin = 0, places = 0): void {
+  const least = leastOf(out.integers, count);
+  const range = mostOf(out.integers, count) - least;
   const width = Math.ceil((32 - Math.clz32(range | 1)) / 8);
+  const base = origin + least;
   out.byte(width | (places << 4));
   out.varint(base < 0 ? -2 * base - 1 : 2 * base);
   out.varint(range);
   const start = out.advance((count - 1) * width + WORD_BYTES);
-  const { numbers, view } = out;
-  const scale = POWERS_OF_TEN[places];
-  for (let i = 0; i < count; i++) view.setUint32(start + i * width, Math.floor(numbers[i] * scale + 0.5) - base, true);
+  writeOffsets(out.view, start, width, out.integers, count, least);
+}
+
+// Each loop has a function to itself: V8 compiles a long loop while it runs, before it has seen the code that follows.
+function leastOf(integers: Int32Array, count: number): number {
+  let least = integers[0];
+  for (let i = 1; i < count; i++) if (integers[i] < least) least = integers[i];
+  return least;
+}
+
+function mostOf(integers: Int32Array, count: number): number {
+  let most = integers[0];
+  for (let i = 1; i < count; i++) if (integers[i] > most) most = integers[i];
+  return most;
+}
+
+export function sum(integers: Int32Array): number {
+  let total = 0;
+  for (let i = 0, { length } = integers; i < length; i++) total += integers[i];
+  return total;
+}
+
+function writeOffsets(
+  view: DataView,
+  start: number,
+  width: number,
+  integers: Int32Array,
+  count: number,
+  least: number,
+) {
+  for (let i = 0, at = start; i < count; i++, at += width) view.setInt32(at, integers[i] - least, true);
 }
 
 /** Integers come in an Int32Array where they fit, so that V8 keeps them unboxed in the objects made from them. */
 export function unpackNumbers(input: Decoder, count: number): Int32Array | Float64Array {
   const header = input.byte();
-  if (header === FLOAT_WIDTH) return readFloats(input, count);
+  if (header === FLOAT_WIDTH) return readFloats(input.view, input.advance(count * FLOAT_WIDTH), input.float64s(count));
   const width = header & 0xf;
   const scale = POWERS_OF_TEN[header >> 4];
   if (width < 1 || width > WORD_BYTES || scale === undefined) throw corrupt('their numbers have an unknown layout');
@@ -70,39 +92,56 @@ export function unpackNumbers(input: Decoder, count: number): Int32Array | Float
   const base = zigzag % 2 === 1 ? -(zigzag + 1) / 2 : zigzag / 2;
   const range = input.varint();
   const start = input.advance((count - 1) * width + WORD_BYTES);
-  const mask = -1 >>> (32 - 8 * width);
-  const { view } = input;
-  if (scale === 1 && base >= -(2 ** 31) && base + range < 2 ** 31) {
-    const integers = input.int32s(count);
-    const least = base | 0;
-    for (let i = 0; i < count; i++) integers[i] = least + (view.getInt32(start + i * width, true) & mask);
-    return integers;
+  if (scale === 1 && base >= -INT32_END && base + range < INT32_END)
+    return readIntegers(input.view, start, width, base | 0, input.int32s(count));
+  return readDecimals(input.view, start, width, base, scale, input.float64s(count));
+}
+
+function readFloats(view: DataView, start: number, target: Float64Array): Float64Array {
+  for (let i = 0, { length } = target; i < length; i++) target[i] = view.getFloat64(start + i * FLOAT_WIDTH, true);
+  return target;
+}
+
+function readIntegers(view: DataView, start: number, width: number, base: number, target: Int32Array): Int32Array {
+  const mask = (-1 >>> (32 - 8 * width)) | 0;
+  for (let i = 0, at = start, { length } = target; i < length; i++, at += width)
+    target[i] = base + (view.getInt32(at, true) & mask);
+  return target;
+}
+
+function readDecimals(view: DataView, start: number, width: number, base: number, scale: number, target: Float64Array) {
+  const mask = (-1 >>> (32 - 8 * width)) | 0;
+  for (let i = 0, at = start, { length } = target; i < length; i++, at += width)
+    target[i] = (base + ((view.getInt32(at, true) & mask) >>> 0)) / scale;
+  return target;
+}
+
+/** Writes the first `count` of `out.integers`, which are lengths or indexes. They mostly fit a byte each. */
+export function packNaturals(out: Encoder, count: number): void {
+  if (allBitsOf(out.integers, count) > 0xff) {
+    packIntegers(out, count);
+    return;
   }
-  const numbers = input.float64s(count);
-  for (let i = 0; i < count; i++) numbers[i] = (base + ((view.getInt32(start + i * width, true) & mask) >>> 0)) / scale;
-  return numbers;
+  out.byte(PLAIN_BYTES);
+  const start = out.advance(count);
+  out.bytes.set(out.integers.subarray(0, count), start);
 }
 
-function readFloats(input: Decoder, count: number): Float64Array {
-  const start = input.advance(count * FLOAT_WIDTH);
-  const { view } = input;
-  const numbers = input.float64s(count);
-  for (let i = 0; i < count; i++) numbers[i] = view.getFloat64(start + i * FLOAT_WIDTH, true);
-  return numbers;
+export function unpackNaturals(input: Decoder, count: number): Int32Array {
+  if (input.bytes[input.position] === PLAIN_BYTES) {
+    input.byte();
+    const bytes = input.borrow(count);
+    const naturals = input.int32s(count);
+    naturals.set(bytes);
+    return naturals;
+  }
+  const naturals = unpackNumbers(input, count);
+  if (naturals instanceof Int32Array && allBitsOf(naturals, count) >= 0) return naturals;
+  throw corrupt('a length or index is not a natural number');
 }
 
-/** Lengths or indexes, each of which must be below `limit`. */
-export function unpackIntegers(input: Decoder, count: number, limit: number): Int32Array {
-  const integers = unpackNumbers(input, count);
-  if (!(integers instanceof Int32Array)) throw corrupt('a length is not a whole number');
-  for (let i = 0; i < count; i++) if (integers[i] >>> 0 >= limit) throw corrupt('a length or index is out of range');
-  return integers;
-}
-
-/** The lengths of things that lie end to end, with their sum. */
-export function unpackLengths(input: Decoder, count: number): { lengths: Int32Array; total: number } {
-  const lengths = unpackIntegers(input, count, input.bytes.length);
-  let total = 0;
-  for (let i = 0; i < count; i++) total += lengths[i];
-  return { lengths, total };
+function allBitsOf(integers: Int32Array, count: number): number {
+  let bits = 0;
+  for (let i = 0; i < count; i++) bits |= integers[i];
+  return bits;
 }

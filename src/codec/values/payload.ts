@@ -10,6 +10,7 @@ import { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
 import { MAX_VALUE_BYTES } from './format.ts';
 import { readRow } from './read-row.ts';
+import { NOT_A_TREE } from './tree-guard.ts';
 import { writeGraph, writeRow } from './write-row.ts';
 
 /** Appends one row. `root` is what an error calls the value. */
@@ -29,6 +30,8 @@ function writeCheckedValue(out: Encoder, root: string, value: unknown): void {
   try {
     writeGraph(out, value);
   } catch (error) {
+    if (error === NOT_A_TREE)
+      throw new BlockyardError('ERR_UNSUPPORTED_VALUE', `The ${root} changed while it was read. Store a copy of it.`);
     if (error !== OVER_LIMIT) throw error;
     const message = `The ${root} encodes to more than ${formatSize(MAX_VALUE_BYTES + 1)}.`;
     throw new BlockyardError('ERR_UNSUPPORTED_VALUE', `${message} Store it in parts, with putValues or putStream.`);

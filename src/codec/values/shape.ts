@@ -5,30 +5,45 @@ import type { Column, PlainObject } from './format.ts';
 import { isPlainObject, setOwn } from './kinds.ts';
 
 export const MAX_FIELDS = 512;
-const MAX_CACHED_SHAPES = 512;
+const MAX_CACHED_SHAPES = 1024;
 /** Bounds the cache by size as well. A shape with a longer signature is neither cached nor compiled. */
 const MAX_CACHED_SIGNATURE_LENGTH = 16_384;
 /** Compiling costs about as much as this many objects on the general loops. */
 const COMPILE_AFTER_OBJECTS = 512;
 
+/** A key that is rarer than this in a chunk does not take a place in the cache. */
+const MIN_CACHED_ASSIGNMENTS = 64;
+const PROTO = JSON.stringify('__proto__');
+
+export type Assign = (object: PlainObject, value: unknown) => void;
+
 interface Field {
   /** Copies this field of each object into `target`, and returns false as soon as one is not a number. */
   numbers(objects: readonly PlainObject[], target: Float64Array): boolean;
   values(objects: readonly PlainObject[]): unknown[];
+  readonly assign: Assign;
 }
 
-export interface ShapeLoops {
+interface ShapeLoops {
   /** Whether all are plain objects with just these keys, in this order. */
   matches(values: readonly unknown[]): boolean;
   readonly fields: readonly Field[];
   build(columns: readonly Column[], count: number): PlainObject[];
 }
 
+function generalField(key: string): Field {
+  return {
+    numbers: () => false,
+    values: (objects) => objects.map((object) => object[key]),
+    assign: (object, value) => setOwn(object, key, value),
+  };
+}
+
 function generalLoops(keys: readonly string[]): ShapeLoops {
   const hasKeys = (own: string[]) => own.length === keys.length && own.every((key, i) => key === keys[i]);
   return {
     matches: (values) => values.every((value) => isPlainObject(value) && hasKeys(Object.keys(value))),
-    fields: keys.map((key) => ({ numbers: () => false, values: (objects) => objects.map((object) => object[key]) })),
+    fields: keys.map(generalField),
     build(columns, count) {
       const objects = new Array(count);
       for (let i = 0; i < count; i++) {
@@ -58,10 +73,13 @@ function loopsSource(keys: readonly string[]): string {
         for (let i = 0; i < objects.length; i++) values[i] = objects[i][${name}];
         return values;
       },
+      assign(object, value) {
+        ${name === PROTO ? `setOwn(object, ${name}, value)` : `object[${name}] = value`};
+      },
     }`,
   );
   // In a literal, only a computed `__proto__` makes a property.
-  const properties = names.map((name, i) => `${name === '"__proto__"' ? `[${name}]` : name}: column${i}[i]`);
+  const properties = names.map((name, i) => `${name === PROTO ? `[${name}]` : name}: column${i}[i]`);
   // Reading a property first tells V8 the hidden class, from which it knows the prototype without a call.
   return `'use strict';
     const { hasOwnProperty } = Object.prototype;
@@ -90,7 +108,7 @@ function loopsSource(keys: readonly string[]): string {
 /** `undefined` under `--disallow-code-generation-from-strings`. */
 function compileLoops(keys: readonly string[]): ShapeLoops | undefined {
   try {
-    return new Function('keys', loopsSource(keys))(keys);
+    return new Function('keys', 'setOwn', loopsSource(keys))(keys, setOwn);
   } catch (error) {
     if (error instanceof EvalError) return undefined;
     throw error;
@@ -138,4 +156,10 @@ export class Shape {
     }
     return this.#loops;
   }
+}
+
+/** The quickest way to give `count` objects this key. */
+export function assignerFor(key: string, count: number): Assign {
+  if (count < MIN_CACHED_ASSIGNMENTS) return generalField(key).assign;
+  return Shape.of(JSON.stringify([key])).loopsFor(count).fields[0].assign;
 }

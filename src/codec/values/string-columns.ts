@@ -1,31 +1,33 @@
 import { corrupt } from '../corrupt.ts';
+import { readArray, writeColumn } from './columns.ts';
 import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
 import { Form } from './format.ts';
-import { packNumbers, unpackIntegers, unpackLengths } from './packed-numbers.ts';
+import { packNaturals, sum, unpackNaturals } from './packed-numbers.ts';
 
 /** Strings that are longer on average gain nothing from being written together. */
-const MAX_MEAN_LENGTH = 256;
+const MAX_MEAN_LENGTH = 64;
 /** A substring keeps its parent alive, so text is decoded in pieces of about this length. */
 const PIECE_LENGTH = 512;
 const MIN_DICTIONARY_VALUES = 32;
 const MAX_WORD_LENGTH = 256;
-const RECENT_SLOTS = 1024;
+const RECENT_BITS = 11;
 
 /** For each cheap hash, the index of the word that last had it. A stale entry only fails a comparison. */
-const recentWords = new Uint16Array(RECENT_SLOTS);
+const recentWords = new Uint16Array(2 ** RECENT_BITS);
 
 export function writeStrings(out: Encoder, values: readonly unknown[]): boolean {
-  const words = values.length < MIN_DICTIONARY_VALUES ? undefined : findWords(values, out.numbers);
+  const words = values.length < MIN_DICTIONARY_VALUES ? undefined : findWords(values, out.integers);
   if (words === undefined) return writeText(out, values);
   out.byte(Form.Dictionary);
-  packNumbers(out, values.length);
+  packNaturals(out, values.length);
   out.varint(words.length);
-  return writeText(out, words);
+  writeColumn(out, words, 0);
+  return true;
 }
 
 /** The distinct strings, with the index of each value left in `indexes`, unless there seem to be too many. */
-function findWords(values: readonly unknown[], indexes: Float64Array): string[] | undefined {
+function findWords(values: readonly unknown[], indexes: Int32Array): string[] | undefined {
   const count = values.length;
   const words: string[] = [];
   const indexOf = new Map<string, number>();
@@ -52,28 +54,35 @@ function findWords(values: readonly unknown[], indexes: Float64Array): string[] 
 function cheapHash(text: string): number {
   const { length } = text;
   if (length === 0) return 0;
-  return (text.charCodeAt(0) * 37 + text.charCodeAt(length - 1) + length * 211) & (RECENT_SLOTS - 1);
+  const sample = (text.charCodeAt(0) << 16) ^ (text.charCodeAt((length - 1) >> 1) << 8) ^ text.charCodeAt(length - 1);
+  return Math.imul(sample + (length << 24), 0x9e3779b1) >>> (32 - RECENT_BITS);
 }
 
 /** The lengths, then all the strings as one. */
 function writeText(out: Encoder, values: readonly unknown[]): boolean {
-  const { numbers } = out;
-  const count = values.length;
-  let text = '';
-  for (let i = 0; i < count; i++) {
-    const value = values[i];
-    if (typeof value !== 'string' || text.length + value.length > count * MAX_MEAN_LENGTH) return false;
-    numbers[i] = value.length;
-    text += value;
-  }
+  const text = concatenate(values, out.integers);
+  if (text === undefined) return false;
   out.byte(Form.Strings);
-  packNumbers(out, count);
+  packNaturals(out, values.length);
   out.string(text);
   return true;
 }
 
+function concatenate(values: readonly unknown[], lengths: Int32Array): string | undefined {
+  const maxLength = values.length * MAX_MEAN_LENGTH;
+  let text = '';
+  for (let i = 0; i < values.length; i++) {
+    const value = values[i];
+    if (typeof value !== 'string' || text.length + value.length > maxLength) return undefined;
+    lengths[i] = value.length;
+    text += value;
+  }
+  return text;
+}
+
 export function readStrings(input: Decoder, count: number): string[] {
-  const { lengths, total } = unpackLengths(input, count);
+  const lengths = unpackNaturals(input, count);
+  const total = sum(lengths);
   const header = input.varint();
   if (Math.floor(header / 2) !== total) throw corrupt('their text has the wrong length');
   const [encoding, unitBytes] = header % 2 === 1 ? (['utf16le', 2] as const) : (['latin1', 1] as const);
@@ -92,10 +101,8 @@ export function readStrings(input: Decoder, count: number): string[] {
 }
 
 export function readDictionary(input: Decoder, count: number): string[] {
-  const indexes = unpackIntegers(input, count, count);
-  const wordCount = input.varint();
-  if (wordCount > count || input.byte() !== Form.Strings) throw corrupt('a dictionary is malformed');
-  const words = readStrings(input, wordCount);
+  const indexes = unpackNaturals(input, count);
+  const words = readArray(input, input.varint());
   const strings = new Array(count);
   for (let i = 0; i < count; i++) strings[i] = words[indexes[i]];
   return strings;

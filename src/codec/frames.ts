@@ -7,6 +7,8 @@ export const FRAME_HEADER_BYTES = 4;
 /** How much is read at once from a buffer that is not in memory. */
 const WINDOW_BYTES = MIB;
 const MAX_SPARE_WINDOWS = 2;
+/** A window also holds the start of a frame that the last read cut. */
+const MAX_SPARE_BYTES = 2 * WINDOW_BYTES;
 
 const spareWindows: Buffer[] = [];
 
@@ -20,16 +22,18 @@ export function frameLength(bytes: Buffer, offset = 0): number {
 export class FrameReader {
   readonly #source: ManagedBuffer;
   readonly #end: number;
+  readonly #windowBytes: number;
   #position: number;
   #window: Buffer | undefined;
   /** The part of the window that holds the bytes from `#position` on. */
   #ahead: Buffer = Buffer.alloc(0);
 
-  constructor(source: ManagedBuffer, start: number, end: number) {
+  constructor(source: ManagedBuffer, start: number, end: number, windowBytes = WINDOW_BYTES) {
     if (start > end || end > source.sizeBytes) throw corrupt('their frames lie outside the block');
     this.#source = source;
     this.#position = start;
     this.#end = end;
+    this.#windowBytes = windowBytes;
   }
 
   get isDone(): boolean {
@@ -46,13 +50,14 @@ export class FrameReader {
     return frame;
   }
 
-  /** Reads on, at least to the end of the next frame if its length is known. */
+  /** Reads on, past the next frame if its length is known. It stops at a multiple of the window, as the disk prefers. */
   async fill(): Promise<void> {
     const kept = this.#ahead;
-    const frameBytes = kept.length < FRAME_HEADER_BYTES ? 0 : frameLength(kept) + FRAME_HEADER_BYTES;
-    const sizeBytes = Math.min(Math.max(frameBytes, WINDOW_BYTES), this.#end - this.#position);
-    this.#window ??= spareWindows.pop();
-    if (this.#window === undefined || this.#window.length < sizeBytes) this.#window = Buffer.allocUnsafeSlow(sizeBytes);
+    const neededBytes = kept.length < FRAME_HEADER_BYTES ? FRAME_HEADER_BYTES : frameLength(kept);
+    const sizeBytes = Math.min(this.#roundUp(this.#position + neededBytes), this.#end) - this.#position;
+    if (this.#window === undefined && this.#windowBytes === WINDOW_BYTES) this.#window = spareWindows.pop();
+    if (this.#window === undefined || this.#window.length < sizeBytes)
+      this.#window = Buffer.allocUnsafeSlow(Math.min(this.#roundUp(sizeBytes), this.#end - this.#position));
     kept.copy(this.#window);
     await this.#source.read(this.#position + kept.length, this.#window.subarray(kept.length, sizeBytes));
     this.#ahead = this.#window.subarray(0, sizeBytes);
@@ -60,8 +65,13 @@ export class FrameReader {
 
   /** Call once, when no `fill` is running. */
   close(): void {
-    if (this.#window?.length === WINDOW_BYTES && spareWindows.length < MAX_SPARE_WINDOWS)
+    if (this.#window === undefined || this.#windowBytes !== WINDOW_BYTES) return;
+    if (this.#window.length <= MAX_SPARE_BYTES && spareWindows.length < MAX_SPARE_WINDOWS)
       spareWindows.push(this.#window);
+  }
+
+  #roundUp(sizeBytes: number): number {
+    return Math.ceil(sizeBytes / this.#windowBytes) * this.#windowBytes;
   }
 
   #peek(sizeBytes: number): Buffer | undefined {

@@ -5,11 +5,14 @@ import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
 import { type Column, Form, type PlainObject } from './format.ts';
 import { isPlainObject } from './kinds.ts';
-import { packNaturals, packNumbers, sum, unpackNaturals } from './packed-numbers.ts';
+import { packNumbers } from './packed-numbers.ts';
 import { type Assign, assignerFor, MAX_FIELDS, Shape } from './shape.ts';
 
 /** With more distinct keys than this beyond one for every other object, keys are data rather than structure. */
 const SPARE_KEYS = 128;
+/** A key's index is one byte, and below this. */
+const END_OF_OBJECT = 0xff;
+const ORDER_LENGTH_BYTES = 4;
 
 export function writeObjects(out: Encoder, values: readonly unknown[], depth: number): boolean {
   return writeFields(out, values as readonly PlainObject[], depth) || writeOptionalFields(out, values, depth);
@@ -58,16 +61,19 @@ class OptionalField {
   }
 }
 
-/** For objects whose keys differ: how many each has, the index of each key in turn, and then each key with its values. */
+/** For objects whose keys differ: the indexes of the keys that each has, and then each key with its values. */
 function writeOptionalFields(out: Encoder, objects: readonly unknown[], depth: number): boolean {
-  const fields = new Map<string, OptionalField>();
-  const order: number[] = [];
-  if (!gatherFields(objects, fields, order, out.integers)) return false;
-  out.guard.enterAll(objects, order.length, depth);
+  const start = out.position;
   out.byte(Form.OptionalFields);
-  packNaturals(out, objects.length);
-  writeColumn(out, order, depth + 1);
-  out.varint(fields.size);
+  const orderStart = out.advance(ORDER_LENGTH_BYTES) + ORDER_LENGTH_BYTES;
+  const fields = new Map<string, OptionalField>();
+  if (!writeKeyOrder(out, objects, fields)) {
+    out.position = start;
+    return false;
+  }
+  out.view.setUint32(orderStart - ORDER_LENGTH_BYTES, out.position - orderStart, true);
+  out.guard.enterAll(objects, out.position - orderStart, depth);
+  out.byte(fields.size);
   for (const { key, values } of fields.values()) {
     out.string(key);
     out.varint(values.length);
@@ -76,29 +82,22 @@ function writeOptionalFields(out: Encoder, objects: readonly unknown[], depth: n
   return true;
 }
 
-function gatherFields(
-  objects: readonly unknown[],
-  fields: Map<string, OptionalField>,
-  order: number[],
-  keyCounts: Int32Array,
-): boolean {
-  let start: OptionalField | undefined;
+/** Gathers the values into `fields` as it goes. */
+function writeKeyOrder(out: Encoder, objects: readonly unknown[], fields: Map<string, OptionalField>): boolean {
+  let previous: OptionalField | undefined;
   for (let i = 0; i < objects.length; i++) {
     const object = objects[i];
     if (!isPlainObject(object)) return false;
-    const before = order.length;
-    let previous = start;
+    const maxFields = Math.min(SPARE_KEYS + (i >> 1), END_OF_OBJECT);
     for (const key in object) {
       // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 removes this spelling from a for-in loop, but not hasOwn
       if (!Object.prototype.hasOwnProperty.call(object, key)) continue;
-      const field = fieldAfter(previous, key, fields);
-      if (fields.size > Math.min(SPARE_KEYS + (i >> 1), MAX_FIELDS)) return false;
-      field.values.push(object[key]);
-      order.push(field.index);
-      previous = field;
+      previous = fieldAfter(previous, key, fields);
+      if (previous.index >= maxFields) return false;
+      previous.values.push(object[key]);
+      out.byte(previous.index);
     }
-    keyCounts[i] = order.length - before;
-    start = previous;
+    out.byte(END_OF_OBJECT);
   }
   return true;
 }
@@ -125,10 +124,8 @@ interface FieldReader {
 }
 
 export function readOptionalFields(input: Decoder, count: number): PlainObject[] {
-  const keyCounts = unpackNaturals(input, count);
-  const order = readColumn(input, sum(keyCounts));
-  const fieldCount = input.varint();
-  if (fieldCount > MAX_FIELDS) throw corrupt('an object has too many fields');
+  const order = input.borrow(input.view.getUint32(input.advance(ORDER_LENGTH_BYTES), true));
+  const fieldCount = input.byte();
   const fields: FieldReader[] = [];
   while (fields.length < fieldCount) {
     const key = input.key();
@@ -136,10 +133,11 @@ export function readOptionalFields(input: Decoder, count: number): PlainObject[]
     fields.push({ assign: assignerFor(key, values.length), values, taken: 0 });
   }
   const objects = new Array(count);
-  for (let i = 0, at = 0; i < count; i++) {
+  for (let i = 0, at = 0; i < count; i++, at++) {
     const object = {};
-    for (const end = at + keyCounts[i]; at < end; at++) {
-      const field = fields[order[at] as number];
+    for (; order[at] !== END_OF_OBJECT; at++) {
+      const field = fields[order[at]];
+      if (field === undefined) throw corrupt('an object has an unknown field');
       field.assign(object, field.values[field.taken++]);
     }
     objects[i] = object;

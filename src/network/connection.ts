@@ -51,13 +51,12 @@ export class Connection {
     this.#socket = socket;
     this.#inlet = inlet;
     this.#closedError = closedError;
-    this.#writer = new FrameWriter(socket);
+    this.#writer = new FrameWriter(socket, () => this.#incoming.resume());
     this.#outgoing = new OutgoingCalls(this.#writer, (isBusy) => (isBusy ? socket.ref() : socket.unref()));
     this.#incoming = new IncomingCalls(this.#writer);
     this.#readFrames(timeoutMs === undefined ? ignore : this.#watchPeer(timeoutMs));
 
     socket.unref();
-    socket.on('drain', () => this.#incoming.resume());
     socket.on('error', (cause) => this.#destroy(lost(`failed (${cause.message})`, cause)));
     socket.on('end', () => this.#destroy(lost('was closed by the other end')));
     socket.on('close', () => this.#destroy(lost('was closed')));
@@ -97,7 +96,7 @@ export class Connection {
   /** Sends what is queued, then closes. Pending calls fail. */
   close(): void {
     if (this.isClosed) return;
-    this.#writer.flush();
+    this.#writer.flushAll();
     this.#socket.end(() => this.isLocal && this.#destroyAfter(LOCAL_LINGER_MS));
     this.#destroyAfter(CLOSE_GRACE_MS);
     this.#markClosed(lost('was closed'));

@@ -1,5 +1,12 @@
-import { copyBytes } from '../core/bytes.ts';
-import { FrameType, HEADER_BYTES, MAX_BODY_BYTES, MAX_TEXT_BYTES, NO_PAYLOAD, protocolError } from './frames.ts';
+import {
+  copyInto,
+  FrameType,
+  HEADER_BYTES,
+  MAX_BODY_BYTES,
+  MAX_TEXT_BYTES,
+  NO_PAYLOAD,
+  protocolError,
+} from './frames.ts';
 import type { ByteSink } from './inlet.ts';
 
 export interface MessageSink {
@@ -42,10 +49,7 @@ export class FrameReader implements ByteSink {
         continue;
       }
       const count = Math.min(left, this.#part.length - this.#filledBytes);
-      const bytes = new Uint8Array(chunk.buffer, chunk.byteOffset + offset, count);
-      // For the few bytes of a small message, `set` is the cheaper call.
-      if (count <= 4096) this.#part.set(bytes, this.#filledBytes);
-      else copyBytes(bytes, this.#part, this.#filledBytes);
+      copyInto(chunk.subarray(offset, offset + count), this.#part, this.#filledBytes);
       offset += count;
       this.filled(count);
     }

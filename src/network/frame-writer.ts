@@ -1,12 +1,16 @@
 import type { Socket } from 'node:net';
 import { isMainThread } from 'node:worker_threads';
-import { copyBytes } from '../core/bytes.ts';
 import { KIB } from '../core/units.ts';
-import { FrameType, HEADER_BYTES, MAX_BODY_BYTES, NO_PAYLOAD } from './frames.ts';
+import { copyInto, FrameType, HEADER_BYTES, MAX_BODY_BYTES, NO_PAYLOAD } from './frames.ts';
+import { Queue } from './queue.ts';
 
 /** Up to this size, copying bytes into the slab is cheaper than handing them to the socket on their own. */
 export const MAX_COPIED_BYTES = 64 * KIB;
 const SLAB_BYTES = 256 * KIB;
+/** TLS encrypts all of a write before it sends any. In writes of this size, the other end decrypts meanwhile. */
+const TLS_WRITE_BYTES = 64 * KIB;
+/** A tick's messages go in batches of this many, so that the other end works on one while the next is made. */
+const BATCH_MESSAGES = 32;
 
 // A tick gathers more messages than a microtask. But a pool's thread may block as soon as its task's promise has
 // settled, before the next tick, so there the flush has to be a microtask.
@@ -17,19 +21,30 @@ interface Part {
   readonly onSent: (() => void) | undefined;
 }
 
-/** Gathers the frames of one tick into one write. */
+/**
+ * Gathers small frames into few writes, and sends large payloads from where they lie. The socket is given one write
+ * at a time, because it would join those that wait, and TLS would then copy them all.
+ */
 export class FrameWriter {
   readonly #socket: Socket;
+  readonly #maxWriteBytes: number;
+  readonly #onProgress: () => void;
   #slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
   /** The slab's bytes from `#start` to `#end` are in no part yet. The socket may still need those before them. */
   #start = 0;
   #end = 0;
-  #parts: Part[] = [];
+  readonly #parts = new Queue<Part>();
   #partBytes = 0;
+  /** Writes whose callback, which flushes again, is still to come. */
+  #unfinishedWrites = 0;
+  #batchedMessages = 0;
   #isFlushDue = false;
 
-  constructor(socket: Socket) {
+  /** `onProgress` hears when the backlog may have shrunk. */
+  constructor(socket: Socket, onProgress: () => void) {
     this.#socket = socket;
+    this.#maxWriteBytes = 'encrypted' in socket ? TLS_WRITE_BYTES : MAX_BODY_BYTES;
+    this.#onProgress = onProgress;
   }
 
   /** What has been sent but has not reached the operating system. */
@@ -44,28 +59,52 @@ export class FrameWriter {
     if (!isTextInline) this.#addFragments(Buffer.from(text));
     this.#addFrame(type, id, isTextInline ? text : '', payload === undefined ? NO_PAYLOAD : payloadBytes);
     if (payload !== undefined) this.#addBytes(payload, onSent);
+    if (++this.#batchedMessages === BATCH_MESSAGES) this.flush();
     if (this.#isFlushDue) return;
     this.#isFlushDue = true;
-    soon(this.flush);
+    soon(this.#flushWhenDue);
   }
 
-  readonly flush = (): void => {
-    this.#isFlushDue = false;
-    this.#cutSlab();
-    const parts = this.#parts;
-    if (parts.length === 0) return;
-    this.#parts = [];
-    this.#partBytes = 0;
+  /** Writes as much as the socket takes at once. The rest follows by itself. */
+  flush(): void {
     const socket = this.#socket;
-    if (!socket.writable) {
-      for (const { onSent } of parts) onSent?.();
+    this.#batchedMessages = 0;
+    while (this.#unfinishedWrites === 0 || socket.writableLength === 0 || !socket.writable) {
+      if (this.#parts.isEmpty) this.#cutSlab();
+      if (this.#writeNextPart()) continue;
+      if (socket.writableLength === 0) this.#start = this.#end = 0;
       return;
     }
-    socket.cork();
-    for (const { bytes, onSent } of parts) socket.write(bytes, onSent);
-    socket.uncork();
-    if (socket.writableLength === 0) this.#start = this.#end = 0;
+  }
+
+  /** Hands the socket all that is queued, however busy it is, so that it can be ended. */
+  flushAll(): void {
+    this.#cutSlab();
+    while (this.#writeNextPart());
+  }
+
+  readonly #flushWhenDue = (): void => {
+    this.#isFlushDue = false;
+    this.flush();
   };
+
+  #writeNextPart(): boolean {
+    const part = this.#parts.shift();
+    if (part === undefined) return false;
+    this.#partBytes -= part.bytes.length;
+    if (!this.#socket.writable) {
+      part.onSent?.();
+      return true;
+    }
+    this.#unfinishedWrites++;
+    this.#socket.write(part.bytes, () => {
+      this.#unfinishedWrites--;
+      part.onSent?.();
+      this.flush();
+      this.#onProgress();
+    });
+    return true;
+  }
 
   #addFragments(text: Buffer): void {
     for (let start = 0; start < text.length; start += MAX_BODY_BYTES) {
@@ -91,15 +130,18 @@ export class FrameWriter {
   }
 
   #addBytes(bytes: Uint8Array, onSent: (() => void) | undefined): void {
-    if (bytes.length > MAX_COPIED_BYTES) {
-      this.#cutSlab();
-      this.#addPart(bytes, onSent);
+    if (bytes.length <= MAX_COPIED_BYTES) {
+      this.#makeRoom(bytes.length);
+      copyInto(bytes, this.#slab, this.#end);
+      this.#end += bytes.length;
+      onSent?.();
       return;
     }
-    this.#makeRoom(bytes.length);
-    copyBytes(bytes, this.#slab, this.#end);
-    this.#end += bytes.length;
-    onSent?.();
+    this.#cutSlab();
+    for (let start = 0; start < bytes.length; start += this.#maxWriteBytes) {
+      const end = start + this.#maxWriteBytes;
+      this.#addPart(bytes.subarray(start, end), end >= bytes.length ? onSent : undefined);
+    }
   }
 
   #makeRoom(sizeBytes: number): void {

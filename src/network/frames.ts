@@ -1,6 +1,7 @@
 // The layout of a frame and the limits that both ends keep to. docs/protocol.md is the reference.
+import { copyBytes } from '../core/bytes.ts';
 import { BlockyardError } from '../core/errors.ts';
-import { formatSize, MIB } from '../core/units.ts';
+import { formatSize, KIB, MIB } from '../core/units.ts';
 
 export const FrameType = {
   Call: 1,
@@ -34,6 +35,12 @@ const CALL_OVERHEAD_BYTES = 256;
 /** The share of the window that a call or notice takes. Both ends work it out alike. */
 export function costOf(text: string, payload: Uint8Array | undefined): number {
   return CALL_OVERHEAD_BYTES + text.length + (payload?.length ?? 0);
+}
+
+/** `copyBytes`, but for the few bytes of a small message `set` is the cheaper call. */
+export function copyInto(source: Uint8Array, target: Buffer, targetOffset: number): void {
+  if (source.length <= 4 * KIB) target.set(source, targetOffset);
+  else copyBytes(source, target, targetOffset);
 }
 
 /** Refuses a message that the other end would close the connection for. */

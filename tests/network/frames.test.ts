@@ -17,7 +17,7 @@ const cuts = fc.array(fc.oneof(fc.integer({ min: 1, max: 20 }), fc.integer({ min
 function encode(list): Buffer {
   const written = [];
   const write = (bytes) => written.push(Buffer.from(bytes));
-  const writer = new FrameWriter({ writable: true, writableLength: 0, cork() {}, uncork() {}, write });
+  const writer = new FrameWriter({ writable: true, writableLength: 0, write }, () => {});
   for (const { type, id, text, payload } of list) writer.send(type, id, text, payload);
   writer.flush();
   return Buffer.concat(written);

@@ -5,10 +5,10 @@ export const CHECKSUM_BYTES = 4;
 type Crc32 = typeof import('@node-rs/crc32').crc32;
 let nativeCrc32: Crc32 | undefined;
 
-/** The CRC-32 of `bytes`, continuing from `seed`. The native module is loaded by the first call. */
-export function crc32(bytes: Uint8Array, seed = 0): number {
+/** The CRC-32 of `bytes`. The native module is loaded by the first call. */
+export function crc32(bytes: Uint8Array): number {
   nativeCrc32 ??= createRequire(import.meta.url)('@node-rs/crc32').crc32 as Crc32;
-  return nativeCrc32(bytes, seed);
+  return nativeCrc32(bytes);
 }
 
 /** Folds the low 32 bits of `value` into `hash`. Changing either one alone always changes the result. */
@@ -28,7 +28,7 @@ export interface Seal {
   open(stored: Buffer, position: number, trailers: Buffer, trailerOffset: number): boolean;
 }
 
-/** Detects damage, with a CRC-32 that is seeded by the file's salt and the piece's position. */
+/** Detects damage, with a CRC-32 that is masked with the file's salt and the piece's position. */
 export class ChecksumSeal implements Seal {
   readonly trailerBytes = CHECKSUM_BYTES;
   readonly #salt: number;
@@ -38,15 +38,15 @@ export class ChecksumSeal implements Seal {
   }
 
   close(piece: Uint8Array, position: number, trailers: Buffer, trailerOffset: number): Uint8Array {
-    trailers.writeUInt32LE(this.#checksum(piece, position), trailerOffset);
+    trailers.writeInt32LE(this.#checksum(piece, position), trailerOffset);
     return piece;
   }
 
   open(stored: Buffer, position: number, trailers: Buffer, trailerOffset: number): boolean {
-    return trailers.readUInt32LE(trailerOffset) === this.#checksum(stored, position);
+    return trailers.readInt32LE(trailerOffset) === this.#checksum(stored, position);
   }
 
   #checksum(piece: Uint8Array, position: number): number {
-    return crc32(piece, mix(mix(this.#salt, position), position / 2 ** 32) >>> 0);
+    return crc32(piece) ^ mix(mix(this.#salt, position | 0), (position / 2 ** 32) | 0);
   }
 }

@@ -22,6 +22,8 @@ export class BlockFileWriter implements SpillWriter {
   readonly #storedLengths: number[] | undefined;
   #file: DiskFile | undefined;
   #sizeBytes = 0;
+  /** How long the file is known to become. */
+  #leastBytes = 0;
   /** Holds the bytes after the last whole chunk. */
   #tail: Buffer | undefined;
   #isCompressed = false;
@@ -36,6 +38,7 @@ export class BlockFileWriter implements SpillWriter {
 
   write(bytes: Uint8Array): Promise<void> {
     return this.#run(async () => {
+      if (this.#storedLengths === undefined) this.#leastBytes += bytes.length;
       const step = chunksPerCall(this.#disk, this.#storedLengths !== undefined) * CHUNK_BYTES;
       for (let start = 0; start < bytes.length; start += step) await this.#take(bytes.subarray(start, start + step));
     });
@@ -114,7 +117,7 @@ export class BlockFileWriter implements SpillWriter {
     const start = file.sizeBytes;
     const sealed = sealPieces(file, pieces);
     const bytes = totalBytes(sealed);
-    await this.#disk.quota.take(bytes, start + bytes);
+    await this.#disk.quota.take(bytes, Math.max(this.#leastBytes, start + bytes));
     file.sizeBytes += bytes;
     await this.#withRoom(bytes, () => file.write(sealed, start));
   }

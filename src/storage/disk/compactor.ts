@@ -45,6 +45,10 @@ export class Compactor {
         ? segment.heldBytes === 0 && !this.#isSmall(segment)
         : segment.deadBytes >= segment.sizeBytes * BACKGROUND_DEAD_SHARE;
     while (await this.#runPass(isDue)) await breathe();
+    if (this.#disk.activity.isClosed) return;
+    let largestBytes = this.#disk.quota.segmentBytes;
+    for (const segment of this.#log.segments) largestBytes = Math.max(largestBytes, segment.sizeBytes);
+    this.#disk.folder?.reserve.trim(largestBytes);
   }
 
   /** Compacts some segments that have dead bytes, at least this share of them. False if there are none. */

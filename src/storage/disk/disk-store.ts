@@ -246,6 +246,8 @@ export class DiskStore implements Spill {
     disk.activity.isClosed = true;
     await disk.activity.idle();
     try {
+      // So that damage to the newest record cannot take the number back.
+      await this.#log.storeSequence(this.sequence).catch(unlessMissing);
       const saved = [...this.#log.files].filter(([block]) => isLive(block));
       await disk.clearLeftovers(new Set(saved.map(([, content]) => content.file.id))).catch(unlessMissing);
     } finally {

@@ -3,6 +3,7 @@
 //
 // Each contender listens under a name of its own, and then wins if nobody else answers. Of two that overlap, the later
 // must find the earlier, so two never win. Both may lose, and then they try again.
+import { once } from 'node:events';
 import { chmod, mkdtemp, open, readdir, rm, stat, symlink } from 'node:fs/promises';
 import type { Server } from 'node:net';
 import { join } from 'node:path';
@@ -81,10 +82,16 @@ async function anyAnswers(folder: string, names: string[]): Promise<boolean> {
 /** An owner that is stopped or busy still answers, or fails with a full backlog. Only a plain refusal means it is gone. */
 async function answers(path: string): Promise<boolean> {
   const socket = (await import('node:net')).connect(path);
-  return new Promise<boolean>((resolve) => {
-    socket.on('connect', () => resolve(true));
-    socket.on('error', (error) => resolve(!hasErrno(error, 'ECONNREFUSED', 'ENOENT', 'ENOTSOCK')));
-  }).finally(() => socket.destroy());
+  try {
+    await once(socket, 'connect');
+    return true;
+  } catch (error) {
+    if (hasErrno(error, 'EAGAIN', 'ECONNRESET')) return true;
+    if (hasErrno(error, 'ECONNREFUSED', 'ENOENT', 'ENOTSOCK')) return false;
+    throw error;
+  } finally {
+    socket.destroy();
+  }
 }
 
 /** Gives `work` a way to the folder that is short enough for a socket's address. */

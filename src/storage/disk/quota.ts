@@ -7,7 +7,7 @@ import { isOutOfSpace } from './io.ts';
 
 const DEFAULT_SHARE = 0.9;
 const MIN_SEGMENT_BYTES = 4 * KIB;
-const MAX_SEGMENT_BYTES = 8 * MIB;
+export const MAX_SEGMENT_BYTES = 8 * MIB;
 const MIN_SEGMENTS = 32;
 /** New data leaves this much of the quota free: one segment for the reserve, and one for compaction to write. */
 const HEADROOM_SEGMENTS = 2;
@@ -26,6 +26,8 @@ export class Quota {
   readonly #deletions = new Activity();
   readonly #deviceBytes: number;
   #maxBytes: number;
+  /** The free space that the default quota was last worked out from. */
+  #freeBytes: number;
   #takenBytes = 0;
   /** The part of `#takenBytes` that is in files on their way out. */
   #leavingBytes = 0;
@@ -35,6 +37,7 @@ export class Quota {
     const { freeBytes, totalBytes } = measure(options.folders);
     this.#options = options;
     this.#deviceBytes = totalBytes;
+    this.#freeBytes = freeBytes;
     this.#maxBytes = options.maxBytes ?? Math.floor(freeBytes * DEFAULT_SHARE);
   }
 
@@ -120,8 +123,11 @@ export class Quota {
   /** The default quota follows the disk upwards, so a store that was opened on a full one works once there is room. */
   #growDefault(): boolean {
     if (this.#options.maxBytes !== undefined) return false;
-    const maxBytes = Math.floor((measure(this.#options.folders).freeBytes + this.usedBytes) * DEFAULT_SHARE);
-    if (maxBytes <= this.#maxBytes) return false;
+    const { freeBytes } = measure(this.#options.folders);
+    const maxBytes = Math.floor((freeBytes + this.usedBytes) * DEFAULT_SHARE);
+    // Bytes that are taken but not yet written count as both used and free, so that sum alone proves nothing.
+    if (freeBytes <= this.#freeBytes || maxBytes <= this.#maxBytes) return false;
+    this.#freeBytes = freeBytes;
     this.#maxBytes = maxBytes;
     return true;
   }

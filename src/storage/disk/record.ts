@@ -1,6 +1,6 @@
 // One record of a segment: a frame in the clear, the block's description, and any inline content. The last two are
 // sealed apart, so that damage to the content does not hide whose it is. docs/disk-format.md has the tables.
-import { mix } from '../../codec/checksum.ts';
+import { mix, type Seal } from '../../codec/checksum.ts';
 import { copyBytes } from '../../core/bytes.ts';
 import { BlockInfo } from '../block-info.ts';
 import type { BlockFile } from './block-file.ts';
@@ -76,15 +76,16 @@ export class Draft {
     out.writeUInt32LE(this.#unpaddedBytes, at + LENGTH_AT);
     out.writeUInt32LE(this.#descriptionBytes, at + DESCRIPTION_LENGTH_AT);
 
-    const descriptionEnd = at + FRAME_BYTES + this.#descriptionBytes;
-    const description = out.subarray(at + FRAME_BYTES, descriptionEnd);
+    const description = out.subarray(at + FRAME_BYTES, at + FRAME_BYTES + this.#descriptionBytes);
     this.#describe(description);
-    const sealed = seal.close(description, position + FRAME_BYTES, out, descriptionEnd);
-    if (sealed !== description) description.set(sealed);
+    sealInPlace(seal, description, position + FRAME_BYTES, out, at + FRAME_BYTES);
 
     if (this.inline === undefined) return;
-    const inlineAt = descriptionEnd + seal.trailerBytes;
-    copyBytes(seal.close(this.inline, position + inlineAt - at, out, inlineAt + this.inline.length), out, inlineAt);
+    const offset = FRAME_BYTES + description.length + seal.trailerBytes;
+    // Copied first, because a copy waits less for cold memory than a checksum does.
+    const inline = out.subarray(at + offset, at + offset + this.inline.length);
+    copyBytes(this.inline, inline, 0);
+    sealInPlace(seal, inline, position + offset, out, at + offset);
   }
 
   #describe(out: Buffer): void {
@@ -105,6 +106,12 @@ export class Draft {
     }
     if (this.#extras !== '') out.write(this.#extras, at);
   }
+}
+
+/** Seals `piece`, which is the part of `out` from `at`, and puts its trailer after it. */
+function sealInPlace(seal: Seal, piece: Buffer, position: number, out: Buffer, at: number): void {
+  const stored = seal.close(piece, position, out, at + piece.length);
+  if (stored !== piece) piece.set(stored);
 }
 
 /** How a record names its block file. */

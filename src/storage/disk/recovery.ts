@@ -8,6 +8,7 @@ import type { DiskBlockManager } from './disk-block-manager.ts';
 import { DiskFile } from './disk-file.ts';
 import { blockFileName, SEGMENT_NAME } from './file-names.ts';
 import { corrupt } from './io.ts';
+import { MAX_SEGMENT_BYTES } from './quota.ts';
 import { ALIGNMENT, type Description, type FileReference, StoredRecord } from './record.ts';
 import { hasInlineContent, type Segment, segmentOf } from './segment.ts';
 import type { Place, SegmentLog } from './segment-log.ts';
@@ -51,7 +52,7 @@ export class Recovery {
       await this.#scan(segment);
       log.segments.add(segment);
       log.active = this.damagedRecords === damagedBefore ? segment : undefined;
-      reserve.cover(segment.sizeBytes, Math.min(segment.sizeBytes, MAX_RECORD_BYTES));
+      reserve.cover(segment.sizeBytes, Math.min(segment.sizeBytes, MAX_SEGMENT_BYTES));
       dataBytes += segment.sizeBytes;
     }
     await log.mark(this.#losers);

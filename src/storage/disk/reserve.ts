@@ -27,6 +27,12 @@ export class Reserve {
     this.#wantedBytes = Math.max(this.#wantedBytes, Math.min(roundedBytes, fullBytes));
   }
 
+  /** Gives up any space beyond `sizeBytes`, which a store that had a larger quota may have left. */
+  trim(sizeBytes: number): void {
+    this.#wantedBytes = Math.min(this.#wantedBytes, sizeBytes);
+    if (this.#sizeBytes > sizeBytes) this.#truncate(sizeBytes);
+  }
+
   /** Call this before writing new data, which must not take the reserve's space. It throws if the disk is full. */
   refill(): void {
     if (this.#borrowers > 0) throw diskFull();
@@ -45,8 +51,7 @@ export class Reserve {
     } catch (error) {
       if (!isOutOfSpace(error) || this.#sizeBytes === 0) throw error;
     }
-    truncateSync(this.#path);
-    this.#sizeBytes = 0;
+    this.#truncate(0);
     this.#borrowers++;
     try {
       return await retry();
@@ -62,6 +67,11 @@ export class Reserve {
     } catch {
       // The next write tries again, and reports it.
     }
+  }
+
+  #truncate(sizeBytes: number): void {
+    truncateSync(this.#path, sizeBytes);
+    this.#sizeBytes = sizeBytes;
   }
 
   #measure(): void {

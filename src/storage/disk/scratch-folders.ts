@@ -1,5 +1,5 @@
-import { closeSync, openSync, rmSync, statfsSync } from 'node:fs';
-import { lstat, mkdir, mkdtemp, readdir, rm } from 'node:fs/promises';
+import { closeSync, existsSync, openSync, rmSync, statfsSync } from 'node:fs';
+import { lstat, mkdir, mkdtemp, readdir, rm, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignore } from '../../core/async.ts';
 import { BlockyardError, show } from '../../core/errors.ts';
@@ -65,13 +65,12 @@ export class ScratchFolders {
     await Promise.all([...this.#folders.values()].map((folder) => folder.then(deleteFolder, ignore)));
   }
 
+  /** A folder is made again if that failed last time, or if something that tidies temporary files has taken it. */
   #folderUnder(parent: string): Promise<Folder> {
-    let folder = this.#folders.get(parent);
-    if (folder === undefined) {
-      folder = createFolder(parent);
-      this.#folders.set(parent, folder);
-      folder.catch(() => this.#folders.delete(parent));
-    }
+    const create = () => createFolder(parent);
+    const keepOrReplace = (old: Folder) => (existsSync(old.path) ? old : deleteFolder(old).then(create));
+    const folder = this.#folders.get(parent)?.then(keepOrReplace, create) ?? create();
+    this.#folders.set(parent, folder);
     return folder;
   }
 }
@@ -100,9 +99,16 @@ async function createFolder(parent: string): Promise<Folder> {
 }
 
 async function deleteFolder({ path, lock }: Folder): Promise<void> {
-  await rm(path, WHOLE_FOLDER).finally(() => lock.release());
-  inUse.delete(path);
-  if (inUse.size === 0) process.off('exit', deleteAllInUse);
+  try {
+    const names = (await readdir(path).catch(unlessMissing)) ?? [];
+    for (const name of names.filter(isDataName)) await rm(join(path, name), { force: true });
+  } finally {
+    await lock.release();
+    inUse.delete(path);
+    if (inUse.size === 0) process.off('exit', deleteAllInUse);
+  }
+  // Not recursive: once it is unlocked, whatever appears in it belongs to someone else.
+  await rmdir(path).catch(ignore);
 }
 
 async function clearIfAbandoned(path: string): Promise<void> {

@@ -153,6 +153,13 @@ export class SegmentLog {
     for (const place of owed) this.#owedMarks.delete(place);
   }
 
+  async storeSequence(sequence: number): Promise<void> {
+    const { sequenceFile } = this;
+    if (sequenceFile === undefined) return;
+    await this.#disk.withReserve(async () => sequenceFile.store(sequence));
+    if (this.#disk.fsync) await sequenceFile.sync();
+  }
+
   async #save(batch: SaveBatch): Promise<void> {
     const { quota } = this.#disk;
     try {
@@ -182,7 +189,11 @@ export class SegmentLog {
       if (this.#disk.fsync) await this.#sync([segment]);
     } catch (error) {
       this.#takeBack(segment, drafts);
-      throw error;
+      if (this.#disk.folder) throw error;
+      // A new segment may go to another spill directory.
+      this.active = undefined;
+      if (segment.sizeBytes === 0) throw error;
+      return this.#commitSaves(batch);
     }
 
     this.sequence += drafts.length;
@@ -202,12 +213,8 @@ export class SegmentLog {
   async #commitErasures(blocks: BlockInfo[]): Promise<void> {
     if (this.#erasures?.blocks === blocks) this.#erasures = undefined;
     const live = blocks.filter(isLive);
-    const { sequenceFile } = this;
     // The number goes first: the record that is marked may be the only other place that holds the latest one.
-    if (sequenceFile) {
-      await this.#disk.withReserve(async () => sequenceFile.store(this.sequence + live.length));
-      if (this.#disk.fsync) await sequenceFile.sync();
-    }
+    await this.storeSequence(this.sequence + live.length);
     this.sequence += live.length;
     const places = live.flatMap((block) => this.#condemn(block));
     try {
@@ -259,6 +266,7 @@ export class SegmentLog {
       segment.truncateSync(segment.sizeBytes);
     } catch {
       this.active = undefined;
+      if (this.sequenceFile === undefined) return;
       let offset = segment.sizeBytes;
       for (const draft of drafts) {
         this.#owedMarks.add({ segment, offset });

@@ -23,7 +23,7 @@ function borrowBuffer(sizeBytes: number): Buffer {
 export class Segment extends DiskFile {
   /** The length of the records that someone may still read, whether or not they have been erased. */
   heldBytes = 0;
-  /** Every block that is here, and some that have left. */
+  /** Every block that is here, and some that have left. One that left and came back may be listed twice. */
   #blocks: BlockInfo[] = [];
   #departures = 0;
 
@@ -33,7 +33,7 @@ export class Segment extends DiskFile {
 
   /** In the order of their records. */
   blocks(): BlockInfo[] {
-    return this.#present().sort((a, b) => a.diskOffset - b.diskOffset);
+    return [...new Set(this.#present())].sort((a, b) => a.diskOffset - b.diskOffset);
   }
 
   /** Points `block` at a record in this segment, and gives up the one that it had. */

@@ -1,0 +1,99 @@
+import fs from 'node:fs';
+import { afterEach, expect, test, vi } from 'vitest';
+import { DiskFile } from '../../src/storage/disk/disk-file.ts';
+import { audit, filesIn, open, range, reopen, tempDir } from './helpers.ts';
+
+afterEach(() => vi.restoreAllMocks());
+
+const EIO = Object.assign(new Error('EIO: i/o error, write'), { code: 'EIO', syscall: 'write' });
+const IO_ERROR = { code: 'ERR_IO', cause: EIO };
+
+function fail(): never {
+  throw EIO;
+}
+
+/** Fails the writes that `isDoomed` picks by their length, after letting them reach the file or not. */
+function failWrites(isDoomed, reachesFile = false) {
+  const { writeSync } = DiskFile.prototype;
+  return vi.spyOn(DiskFile.prototype, 'writeSync').mockImplementation(function (bytes, position) {
+    if (reachesFile || !isDoomed(bytes.length)) writeSync.call(this, bytes, position);
+    if (isDoomed(bytes.length)) fail();
+  });
+}
+
+const isMark = (length) => length === 8;
+const isRecord = (length) => length > 50;
+
+test.each([
+  ['its write', () => failWrites(isRecord, true)],
+  ['its sync', () => vi.spyOn(DiskFile.prototype, 'sync').mockRejectedValue(EIO)],
+  ['the write of its file', () => vi.spyOn(DiskFile.prototype, 'write').mockRejectedValue(EIO)],
+])('a save changes nothing if %s fails', async (part, breakDisk) => {
+  const options = { dir: tempDir(), fsync: true };
+  let owner = await open(options);
+  await owner.put('a', 1, 100);
+  const before = owner.disk.stats();
+  breakDisk();
+  await expect(owner.put('a', 2, part === 'its sync' ? 100 : 100_000)).rejects.toMatchObject(IO_ERROR);
+  vi.restoreAllMocks();
+  await audit(owner, options.dir);
+  expect(owner.disk.stats()).toEqual(before);
+  expect(owner.disk.sequence).toBe(1);
+  owner = await reopen(owner, options);
+  expect(await owner.check('a')).toBe(1);
+});
+
+test('a failed write that cannot be cut off is marked before the next change is acknowledged', async () => {
+  const options = { dir: tempDir() };
+  let owner = await open(options);
+  await owner.put('a', 1, 100);
+  failWrites(isRecord, true);
+  vi.spyOn(fs, 'ftruncateSync').mockImplementation(fail);
+  await expect(owner.put('a', 2, 100)).rejects.toMatchObject(IO_ERROR);
+  vi.restoreAllMocks();
+  await owner.disk.erase(owner.index.get('a'));
+  owner = await reopen(owner, options);
+  expect(owner.index.size).toBe(0);
+});
+
+test('while an old record cannot be marked, removing the new one fails rather than reveal it', async () => {
+  const options = { dir: tempDir() };
+  let owner = await open(options);
+  await owner.put('a', 1, 100);
+  failWrites(isMark);
+  const block = await owner.put('a', 2, 100);
+  await expect(owner.remove('a')).rejects.toMatchObject(IO_ERROR);
+  expect(owner.disk.hasRecord(block)).toBe(true);
+  vi.restoreAllMocks();
+  await owner.remove('a');
+  owner = await reopen(owner, options);
+  expect(owner.index.size).toBe(0);
+});
+
+test.each([
+  ['read', () => vi.spyOn(fs, 'readSync').mockImplementation(fail)],
+  ['write', () => failWrites(isRecord, true)],
+  ['sync', () => vi.spyOn(DiskFile.prototype, 'sync').mockRejectedValue(EIO)],
+])('a compaction that cannot %s keeps its input, and works later', async (_, breakDisk) => {
+  const dir = tempDir();
+  const owner = await open({ dir, maxBytes: 1_000_000 });
+  for (const i of range(30)) await owner.put(`${i}`, i, 3000);
+  const files = filesIn(dir);
+  const kept = range(30).filter((i) => i % 4 === 0);
+  breakDisk();
+  await Promise.all(range(30).map((i) => kept.includes(i) || owner.remove(`${i}`)));
+  await expect(owner.disk.settle()).rejects.toMatchObject(IO_ERROR);
+  expect(filesIn(dir)).toEqual(files);
+  vi.restoreAllMocks();
+  await audit(owner, dir);
+  expect(filesIn(dir)).not.toContain(files[0]);
+  expect([...(await owner.checkAll()).values()]).toEqual(kept);
+});
+
+test('a read that fails is ERR_IO, which is not mistaken for damage', async () => {
+  const owner = await open({ dir: tempDir() });
+  await owner.put('a', 1, 100);
+  vi.spyOn(fs, 'readSync').mockImplementationOnce(fail);
+  expect(await owner.check('a')).toBe('ERR_IO');
+  expect(await owner.check('a')).toBe(1);
+});

@@ -13,37 +13,51 @@ test.each([
   ['encrypted scratch', false, { encryptionKey: KEY }],
 ])('%s: concurrent operations, compaction and reopening agree with a Map', async (name, isDurable, settings) => {
   const dir = tempDir();
-  const options = { ...settings, maxBytes: 4_000_000, ...(isDurable ? { dir } : { spillDirs: [dir] }) };
-  const random = seeded(name.length);
+  const options = { ...settings, maxBytes: 2_500_000, ...(isDurable ? { dir } : { spillDirs: [dir] }) };
+  // Each key draws its own numbers, so the order in which I/O finishes does not change what is asked.
+  const randoms = new Map(KEYS.map((key, i) => [key, seeded(name.length * 1e6 + i * 7919)]));
   const model = new Map();
   let owner = await open(options);
   let writeId = 2 ** 40;
   let changes = 0;
   let erasedButHeld = [];
 
-  async function put(key, size) {
-    const extras = random(3) === 0 ? { note: [writeId] } : undefined;
-    const block = await owner.put(key, ++writeId, size, extras);
-    model.set(key, { writeId: block.writeId, sizeBytes: size ?? 0, extras, hasContent: size !== undefined });
+  /** Whether the change took effect. The quota is tight, and a refusal must change nothing. */
+  async function attempt(change) {
+    try {
+      await change;
+      changes++;
+      return true;
+    } catch (error) {
+      expect(error).toMatchObject({ code: 'ERR_STORE_FULL' });
+      return false;
+    }
+  }
+
+  async function put(key, size, extras) {
+    const entry = { writeId: ++writeId, sizeBytes: size ?? 0, extras, hasContent: size !== undefined };
+    if (await attempt(owner.put(key, entry.writeId, size, extras))) model.set(key, entry);
   }
 
   async function step(key) {
+    const random = randoms.get(key);
     const block = owner.index.get(key);
     const choice = block ? random(10) : 0;
-    if (choice < 8 && (choice !== 7 || isDurable)) changes++;
     if (choice < 5) {
-      await put(key, SIZES[random(SIZES.length + 1)]);
+      await put(key, SIZES[random(SIZES.length + 1)], random(3) === 0 ? { note: [writeId] } : undefined);
     } else if (choice === 5) {
       model.delete(key);
-      await owner.remove(key);
+      expect(await attempt(owner.remove(key))).toBe(true);
     } else if (choice === 6) {
       model.delete(key);
       owner.index.delete(key);
-      await owner.disk.erase(block);
+      expect(await attempt(owner.disk.erase(block))).toBe(true);
       erasedButHeld.push(block);
-    } else if (choice === 7) {
-      block.extras = model.get(key).extras = { expiresAt: random(1e9) };
-      await owner.disk.update(block);
+    } else if (choice === 7 && isDurable) {
+      const entry = model.get(key);
+      block.extras = { expiresAt: random(1e9) };
+      if (await attempt(owner.disk.update(block))) entry.extras = block.extras;
+      else block.extras = entry.extras;
     } else if (owner.disk.hasContent(block)) {
       const start = random(block.sizeBytes);
       const end = start + random(block.sizeBytes - start + 1);
@@ -55,11 +69,11 @@ test.each([
   for (const round of range(40)) {
     await Promise.all([...KEYS.map((key) => step(key).then(() => step(key))), owner.disk.settle()]);
     if (round % 4 < 3) continue;
-    for (const block of erasedButHeld) {
+    for (const [i, block] of erasedButHeld.entries()) {
       if (owner.disk.hasContent(block)) {
         expect((await owner.read(block)).equals(bytesFor(block.writeId, block.sizeBytes))).toBe(true);
       }
-      if (random(2) === 0 || !isDurable) owner.disk.free(block);
+      if (i % 2 === 0 || !isDurable) owner.disk.free(block);
     }
     erasedButHeld = [];
     await audit(owner, dir);
@@ -75,6 +89,7 @@ test.each([
     expect(owner.disk.stats().damagedRecords).toBe(0);
   }
 
+  expect(changes).toBeGreaterThan(2000);
   await Promise.all(KEYS.map((key) => owner.remove(key)));
   await audit(owner, dir);
   const { usedBytes, deadBytes } = owner.disk.stats();

@@ -54,3 +54,8 @@ export function breathe(): MaybePromise<void> {
     }),
   );
 }
+
+/** For tidying that nobody waits for. It starts once the caller has returned, and its failure is not an error. */
+export function inBackground(work: () => MaybePromise<unknown>): void {
+  Promise.resolve().then(work).catch(ignore);
+}

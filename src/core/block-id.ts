@@ -107,3 +107,8 @@ export function groupOf(key: BlockKey): number {
 export function showKey(key: BlockKey): string {
   return show(idOf(key));
 }
+
+/** Whether the block is of this kind, and its id starts with the prefix. */
+export function matches(key: BlockKey, { kind, prefix }: { kind: BlockKind; prefix: string }): boolean {
+  return kindOf(key) === kind && idOf(key).startsWith(prefix);
+}

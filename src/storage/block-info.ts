@@ -13,6 +13,8 @@ export interface BlockExtras {
   note?: readonly number[];
   /** At the master: the other nodes that hold a copy, as `master/holders.ts` packs them. */
   holders?: readonly number[];
+  /** At the master: its own copy came from one of those holders, not from the writer. */
+  isFetched?: boolean;
   /** Away from the master: when the copy was made, which settles conflicts if the catalog is ever rebuilt. */
   writtenAt?: number;
 }

@@ -1,0 +1,48 @@
+import { inBackground } from '../core/async.ts';
+import type { BlockManagerId } from '../core/block-status.ts';
+import type { Staged } from '../storage/staging.ts';
+import { Liveness } from './liveness.ts';
+import type { Master } from './master.ts';
+import { Repair } from './repair.ts';
+import type { ReplicationPolicy } from './replication-policy.ts';
+import type { TopologyMapper } from './topology.ts';
+
+export interface EndpointOptions {
+  readonly heartbeatTimeoutMs: number;
+  readonly replicationPolicy: ReplicationPolicy;
+  readonly topology: TopologyMapper | undefined;
+}
+
+/** What the master needs, beyond its catalog, once other processes can reach it. Their sessions share this. */
+export class BlockManagerMasterEndpoint {
+  readonly master: Master;
+  readonly repair: Repair;
+  readonly liveness: Liveness;
+  /** Copies that writers have staged on the master's own node, by write id. A commit takes its copy from here. */
+  readonly ownCopies = new Map<number, Staged>();
+  /** For each lease of a session that is still open, the write ids in it that may no longer be committed. */
+  readonly fences = new Map<number, Set<number>>();
+  readonly #topology: TopologyMapper | undefined;
+
+  constructor(master: Master, { heartbeatTimeoutMs, replicationPolicy, topology }: EndpointOptions) {
+    this.master = master;
+    this.#topology = topology;
+    this.repair = new Repair(master, replicationPolicy);
+    this.liveness = new Liveness(master, this.repair, heartbeatTimeoutMs);
+    // The last run may have ended in the middle of a repair, and copies that were in memory here have gone.
+    inBackground(async () => {
+      for await (const page of master.directory.scan((block) => block.replicas > 1)) this.repair.check(page);
+    });
+  }
+
+  /** The node with its rack filled in, if it has none of its own and the topology knows its name or address. */
+  place(node: BlockManagerId): BlockManagerId {
+    const addressHost = node.address?.replace(/:\d+$/, '').replace(/^\[|\]$/g, '') ?? node.host;
+    return { ...node, rack: node.rack ?? this.#topology?.(addressHost) ?? this.#topology?.(node.host) };
+  }
+
+  close(): void {
+    this.liveness.close();
+    this.repair.close();
+  }
+}

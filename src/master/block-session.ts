@@ -1,0 +1,107 @@
+import type { MaybePromise } from '../core/async.ts';
+import { type BlockKey, showKey } from '../core/block-id.ts';
+import type { BlockStatus } from '../core/block-status.ts';
+import { BlockyardError } from '../core/errors.ts';
+import {
+  type BlockMessages,
+  type CommitRequest,
+  type CopyName,
+  type Endpoint,
+  type Location,
+  type Target,
+  WRITE_IDS_PER_LEASE,
+} from '../network/messages/cluster.ts';
+import { BlockInfo } from '../storage/block-info.ts';
+import type { BlockManagerMasterEndpoint } from './block-manager-master-endpoint.ts';
+import { packHolder } from './holders.ts';
+import { findReadable, locationOf } from './locations.ts';
+import type { Master } from './master.ts';
+
+export const leaseOf = (writeId: number): number => writeId - (writeId % WRITE_IDS_PER_LEASE);
+
+/**
+ * The master's side of one writer and reader. A write can be committed only by the session that leased its id, so once
+ * that has closed, a copy that is not current never will be.
+ */
+export class BlockSession implements Endpoint<BlockMessages> {
+  readonly #endpoint: BlockManagerMasterEndpoint;
+  readonly #master: Master;
+  readonly #leases = new Set<number>();
+  #isClosed = false;
+
+  constructor(endpoint: BlockManagerMasterEndpoint) {
+    this.#endpoint = endpoint;
+    this.#master = endpoint.master;
+  }
+
+  hello(): { clusterId: string } {
+    return { clusterId: this.#master.state.clusterId };
+  }
+
+  async leaseWriteIds(): Promise<number> {
+    const lease = await this.#master.writeIds.lease();
+    this.#leases.add(lease);
+    if (!this.#isClosed) this.#endpoint.fences.set(lease, new Set());
+    return lease;
+  }
+
+  getTargets(): Target[] {
+    return this.#master.members.targets();
+  }
+
+  commit(request: CommitRequest): MaybePromise<BlockStatus | undefined> {
+    const { key, writeId, traits, receipts } = request;
+    const { members, catalog } = this.#master;
+    const { ownCopies, fences } = this.#endpoint;
+    if (!this.#leases.has(leaseOf(writeId))) {
+      const message = `The master was lost while block ${showKey(key)} was being written. Put it again.`;
+      throw new BlockyardError('ERR_MASTER_UNAVAILABLE', message);
+    }
+    const block = new BlockInfo(key, writeId, traits, receipts[0].sizeBytes, request.extras);
+    const holders: number[] = [];
+    let copies = 0;
+    for (const { nodeId, incarnation, tiers } of receipts) {
+      const member = members.find(nodeId);
+      if (member?.incarnation !== incarnation || !members.counts(member, block.level)) continue;
+      if (member !== members.self) holders.push(packHolder(member.number, tiers));
+      if (member !== members.self || ownCopies.has(writeId)) copies++;
+    }
+    if (copies < block.replicas || fences.get(leaseOf(writeId))?.delete(writeId)) {
+      const message = `A node that was to hold block ${showKey(key)} left, or began to drain, during the write. Put it again.`;
+      throw new BlockyardError('ERR_REPLICATION', message);
+    }
+    // A copy of the array has no spare capacity, which matters with millions of entries.
+    if (holders.length > 0) block.extras = { ...request.extras, holders: holders.slice() };
+    const staged = ownCopies.get(writeId);
+    ownCopies.delete(writeId);
+    return catalog.commit(block, staged, request);
+  }
+
+  locate(key: BlockKey): Location | undefined {
+    const block = findReadable(this.#master, key);
+    return block && locationOf(block, this.#master.members);
+  }
+
+  /** A damaged copy stays while it is the only one, so that readers go on being told the truth about it. */
+  async withdrawCopy({ copy, nodeId, isMissing }: { copy: CopyName; nodeId: string; isMissing: boolean }): Promise<void> {
+    const { catalog, members } = this.#master;
+    const [key, writeId] = copy;
+    const block = catalog.current(key);
+    const member = members.find(nodeId);
+    if (block?.writeId !== writeId || member === undefined) return;
+    const hasOthers = members.copiesOf(block).some((other) => other.member !== member && other.member.isPresent);
+    if (!hasOthers && !isMissing) return;
+    if (member === members.self) {
+      await catalog.setOwnCopy(key, writeId, undefined);
+    } else {
+      catalog.setHolder(block, member, 0);
+      await member.removeCopy(copy);
+    }
+    this.#endpoint.repair.check([block]);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const lease of this.#leases) this.#endpoint.fences.delete(lease);
+  }
+}

@@ -1,0 +1,28 @@
+import type { StoreEvents } from '../core/block-status.ts';
+
+export type StoreEvent = { [Name in keyof StoreEvents]: [name: Name, ...StoreEvents[Name]] }[keyof StoreEvents];
+export type EventListener = (event: StoreEvent) => void;
+
+/** The cluster's events. The result of `subscribe` ends the subscription. */
+export interface EventSource {
+  subscribe(listener: EventListener): () => void;
+}
+
+/** Delivers each event after the change is complete, so that a listener can never run in the middle of one. */
+export class EventBus implements EventSource {
+  readonly #listeners = new Set<EventListener>();
+
+  /** Hot paths check this before they build an event. */
+  get isObserved(): boolean {
+    return this.#listeners.size > 0;
+  }
+
+  subscribe(listener: EventListener): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  emit(...event: StoreEvent): void {
+    for (const listener of this.#listeners) queueMicrotask(() => listener(event));
+  }
+}

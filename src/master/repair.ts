@@ -1,0 +1,135 @@
+import { breathe, ignore } from '../core/async.ts';
+import { type BlockKey, idOf, showKey } from '../core/block-id.ts';
+import { BlockyardError } from '../core/errors.ts';
+import { SECOND_MS } from '../core/units.ts';
+import type { BlockInfo } from '../storage/block-info.ts';
+import type { BlockManagerInfo } from './block-manager-info.ts';
+import { isDroppable } from './holders.ts';
+import { locationOf } from './locations.ts';
+import type { Master } from './master.ts';
+import { prioritize, type ReplicationPolicy } from './replication-policy.ts';
+
+const COPIES_AT_ONCE = 8;
+const FIRST_RETRY_MS = SECOND_MS / 4;
+const LAST_RETRY_MS = 30 * SECOND_MS;
+
+/** Makes copies until each block has as many as it asked for. Draining a node is the same work, done to order. */
+export class Repair {
+  readonly #master: Master;
+  readonly #policy: ReplicationPolicy;
+  /** Blocks that may be short of copies. One stays here until it is not. */
+  readonly #suspects = new Set<BlockKey>();
+  #timer: NodeJS.Timeout | undefined;
+  #retryMs = FIRST_RETRY_MS;
+  #isRunning = false;
+  #isClosed = false;
+
+  constructor(master: Master, policy: ReplicationPolicy) {
+    this.#master = master;
+    this.#policy = policy;
+  }
+
+  /** Looks at these blocks soon, and again at those that could not be repaired earlier. */
+  check(blocks: Iterable<BlockInfo>): void {
+    for (const block of blocks) this.#suspects.add(block.key);
+    this.#retryMs = FIRST_RETRY_MS;
+    this.#schedule(0);
+  }
+
+  /** Resolves once nothing depends on the node. Otherwise the node goes back into service. */
+  async drain(member: BlockManagerInfo): Promise<void> {
+    member.isDraining = true;
+    try {
+      if (member.state === 'live') await member.endpoint?.setDraining(true);
+      await this.#master.storage.locks.writesEnded();
+      // A target may start to drain, or die, during a pass. So passes go on until one has nothing to do.
+      for (let short = await this.#shortOn(member); short.length > 0; ) {
+        await this.#restoreAll(short.values());
+        const left = (await this.#shortOn(member)).filter((key) => !this.#mayBeDropped(key));
+        if (left.length >= short.length) throw this.#cannotDrain(member, left);
+        short = left;
+      }
+    } catch (error) {
+      member.isDraining = false;
+      await Promise.resolve(member.endpoint?.setDraining(false)).catch(ignore);
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+  }
+
+  #schedule(delayMs: number): void {
+    if (this.#isRunning || this.#isClosed || this.#suspects.size === 0) return;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(async () => {
+      this.#isRunning = true;
+      // A user's policy may throw. The blocks then stay suspect, as after any other failure.
+      await this.#restoreAll(this.#suspects.values()).catch(ignore);
+      this.#isRunning = false;
+      this.#schedule(this.#retryMs);
+      this.#retryMs = Math.min(2 * this.#retryMs, LAST_RETRY_MS);
+    }, delayMs).unref();
+  }
+
+  async #restoreAll(keys: IterableIterator<BlockKey>): Promise<void> {
+    const work = async () => {
+      for (const key of keys) {
+        if (this.#isClosed) return;
+        await this.#restore(key);
+        if (this.#shortBlock(key) === undefined) this.#suspects.delete(key);
+        await breathe();
+      }
+    };
+    await Promise.all(Array.from({ length: COPIES_AT_ONCE }, work));
+  }
+
+  async #restore(key: BlockKey): Promise<void> {
+    const { members } = this.#master;
+    const tried = new Set<string>();
+    for (let block = this.#shortBlock(key); block !== undefined; block = this.#shortBlock(key)) {
+      const { level } = block;
+      const holders = members.copiesOf(block).map(({ member }) => member);
+      const peers = members.live().filter((peer) => members.counts(peer, level) && !holders.includes(peer) && !tried.has(peer.node.id));
+      const placed = holders.filter((holder) => members.counts(holder, level));
+      const [target] = prioritize(this.#policy, nodesOf(peers), nodesOf(placed), idOf(key));
+      const location = locationOf(block, members);
+      if (target === undefined || location.holders.length === 0) return;
+      tried.add(target.id);
+      await Promise.resolve(members.require(target.id).endpoint?.replicate({ ...location, extras: { ...block.extras, holders: undefined } })).catch(ignore);
+    }
+  }
+
+  /** The key's entry, if it has fewer copies than it asked for. */
+  #shortBlock(key: BlockKey): BlockInfo | undefined {
+    const { catalog, members } = this.#master;
+    const block = catalog.current(key);
+    if (block === undefined || !catalog.isVisible(block)) return undefined;
+    const counted = members.copiesOf(block).filter(({ member }) => members.counts(member, block.level));
+    return counted.length < block.replicas ? block : undefined;
+  }
+
+  #mayBeDropped(key: BlockKey): boolean {
+    const block = this.#master.catalog.current(key);
+    return block === undefined || isDroppable(block);
+  }
+
+  async #shortOn(member: BlockManagerInfo): Promise<BlockKey[]> {
+    const keys: BlockKey[] = [];
+    for await (const page of this.#master.directory.blocksOn(member)) {
+      for (const { key } of page) if (this.#shortBlock(key) !== undefined) keys.push(key);
+    }
+    return keys;
+  }
+
+  #cannotDrain(member: BlockManagerInfo, keys: readonly BlockKey[]): BlockyardError {
+    const message =
+      `Node ${member.node.id} cannot be drained, and keeps serving: ${keys.length} of its blocks, ${showKey(keys[0])} ` +
+      'among them, found too few other nodes with room. Add a node, or remove those blocks.';
+    return new BlockyardError('ERR_REPLICATION', message);
+  }
+}
+
+const nodesOf = (members: readonly BlockManagerInfo[]) => members.map(({ node }) => node);

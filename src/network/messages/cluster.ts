@@ -1,0 +1,123 @@
+// What the processes of a cluster say to each other. Everything here is plain JSON.
+import type { BlockKey } from '../../core/block-id.ts';
+import type { BlockManagerId, BlockStatus } from '../../core/block-status.ts';
+import type { StoreStats } from '../../core/stats.ts';
+import type { BlockExtras } from '../../storage/block-info.ts';
+
+/** Names one copy of a block, on whichever node. */
+export type CopyName = readonly [key: BlockKey, writeId: number];
+
+/** All that a node needs to know to hold a copy. */
+export interface CopySpec {
+  readonly key: BlockKey;
+  readonly writeId: number;
+  readonly traits: number;
+  readonly sizeHintBytes?: number;
+  readonly extras?: BlockExtras;
+}
+
+/** A node's word that it has staged a copy. It is void once that node's process has restarted. */
+export interface Receipt {
+  readonly nodeId: string;
+  readonly incarnation: number;
+  readonly tiers: number;
+  readonly sizeBytes: number;
+}
+
+/** What became of the write that a staged copy belongs to. With `'unknown'` the node asks the master. */
+export type Outcome = 'committed' | 'failed' | 'unknown';
+
+export interface CommitRequest extends CopySpec {
+  readonly receipts: readonly Receipt[];
+  readonly ifAbsent?: boolean;
+  readonly claimId?: number;
+}
+
+/** A copy as its node has it now. */
+export interface CopyReport extends CopySpec {
+  /** Zero if the copy has gone. */
+  readonly tiers: number;
+  readonly sizeBytes: number;
+  /** `'staged'`: its writer is still at work. `'abandoned'`: its writer left without saying how the commit went. */
+  readonly state?: 'staged' | 'abandoned';
+}
+
+export interface Location extends CopySpec {
+  readonly sizeBytes: number;
+  /** Where to ask. There are none if the content came with the answer. */
+  readonly holders: readonly BlockManagerId[];
+  /** The master has just restarted, and a holder has not reported yet. */
+  readonly isAwaited?: boolean;
+}
+
+/** A node that can take new copies. */
+export interface Target {
+  readonly node: BlockManagerId;
+  /** False if a copy there would not count for a level with disk. */
+  readonly keepsDisk: boolean;
+  readonly freeBytes: number;
+}
+
+/** A point in the life of a catalog: one run of its master, and how many records had been written. */
+export interface CatalogPosition {
+  readonly clusterId: string;
+  readonly runId: string;
+  readonly sequence: number;
+}
+
+export interface Registration {
+  readonly node: BlockManagerId;
+  readonly incarnation: number;
+  readonly isDurable: boolean;
+  readonly isDraining: boolean;
+  readonly stats: StoreStats;
+  /** The latest position that the node has seen. */
+  readonly position: CatalogPosition | undefined;
+}
+
+export interface Welcome {
+  readonly node: BlockManagerId;
+  readonly position: CatalogPosition;
+  readonly heartbeatIntervalMs: number;
+}
+
+/** From any writer or reader to the master. */
+export type BlockMessages = {
+  hello(args: undefined): { clusterId: string };
+  /** The first of `WRITE_IDS_PER_LEASE` write ids, which can be committed only on this connection. */
+  leaseWriteIds(args: undefined): number;
+  getTargets(args: undefined): Target[];
+  commit(request: CommitRequest): BlockStatus | undefined;
+  locate(key: BlockKey): Location | undefined;
+  /** A reader found the copy damaged or gone. */
+  withdrawCopy(args: { copy: CopyName; nodeId: string; isMissing: boolean }): void;
+};
+
+/** From a node to the master. */
+export type NodeMessages = {
+  registerBlockManager(registration: Registration): Welcome;
+  /** Answers with the copies that are garbage. */
+  updateBlockInfo(reports: readonly CopyReport[]): CopyName[];
+  /** The node has reported every copy that it has. */
+  endFullReport(args: undefined): void;
+  heartbeat(stats: StoreStats): CatalogPosition;
+};
+
+/** From the master to a node's storage endpoint. */
+export type StorageMessages = {
+  removeCopies(copies: readonly CopyName[]): void;
+  /** Fetches a copy from one of its holders, keeps it, and reports it. */
+  replicate(location: Location): void;
+  findCopies(args: { key?: BlockKey; prefix?: string }): CopyReport[];
+  setDraining(isDraining: boolean): void;
+  getStats(args: undefined): StoreStats;
+};
+
+/** The calls of a message type as functions, whether they are answered here or over a connection. */
+export type Endpoint<Messages> = {
+  [Name in keyof Messages]: Messages[Name] extends (args: infer Args) => infer Result
+    ? (args: Args) => Result | Promise<Result>
+    : never;
+};
+
+export const WRITE_IDS_PER_LEASE = 2 ** 20;

@@ -1,0 +1,128 @@
+// The two places where content of unknown size can collect before it is committed.
+import type { LiveObject } from '../core/blocks.ts';
+import { KIB, MIB } from '../core/units.ts';
+import type { Requester } from '../memory/memory-manager.ts';
+import type { MemoryEntry } from './block-info.ts';
+import { type BlockFile, type BlockFileWriter, type DiskStore, MAX_INLINE_BYTES } from './disk/disk-store.ts';
+import { entryOf, type MemoryStore } from './memory-store.ts';
+
+/** Content that is ready to be committed, in memory, on its way to disk, or both. */
+export interface Staged {
+  readonly sizeBytes: number;
+  readonly memory: MemoryEntry | undefined;
+  /** Small content goes to disk with the block's record; large content is in a file already. */
+  readonly disk: Uint8Array | BlockFile | undefined;
+}
+
+const FIRST_PIECE_BYTES = 16 * KIB;
+const MAX_PIECE_BYTES = 4 * MIB;
+/** Each piece adds this share of what is there, so that little is reserved and never used. */
+const GROWTH = 1 / 4;
+
+/** Reserves memory as the content arrives. */
+export class MemoryStaging {
+  sizeBytes = 0;
+  readonly #store: MemoryStore;
+  readonly #requester: Requester;
+  readonly #sizeHintBytes: number;
+  readonly #objects: LiveObject[] = [];
+  readonly #extents: number[] = [];
+  #capacityBytes = 0;
+  /** The extent that the next byte goes to, and how much of it is taken. */
+  #filling = 0;
+  #filledBytes = 0;
+
+  constructor(store: MemoryStore, requester: Requester, sizeHintBytes: number) {
+    this.#store = store;
+    this.#requester = requester;
+    this.#sizeHintBytes = sizeHintBytes;
+  }
+
+  get entry(): MemoryEntry {
+    return this.#objects.length > 0 ? { objects: this.#objects, estimatedBytes: this.sizeBytes } : this.#extents;
+  }
+
+  /** False, with nothing added, if there is no room. */
+  async addObject(object: LiveObject): Promise<boolean> {
+    const { manager } = this.#store;
+    if (!(await manager.reserve(manager.heap, object.estimatedBytes, this.#requester))) return false;
+    this.#objects.push(object);
+    this.sizeBytes += object.estimatedBytes;
+    return true;
+  }
+
+  /** False, with nothing added, if there is no room. */
+  async addBytes(bytes: Uint8Array): Promise<boolean> {
+    const missingBytes = this.sizeBytes + bytes.length - this.#capacityBytes;
+    if (missingBytes > 0 && !(await this.#grow(missingBytes))) return false;
+    const { arena } = this.#store;
+    for (let copied = 0; copied < bytes.length; ) {
+      if (this.#filledBytes === arena.sizeOf(this.#extents[this.#filling])) {
+        this.#filling++;
+        this.#filledBytes = 0;
+      }
+      const extent = this.#extents[this.#filling];
+      const part = bytes.subarray(copied, copied + arena.sizeOf(extent) - this.#filledBytes);
+      arena.write(extent, this.#filledBytes, part);
+      this.#filledBytes += part.length;
+      copied += part.length;
+    }
+    this.sizeBytes += bytes.length;
+    return true;
+  }
+
+  /** Gives back what was reserved and not used. */
+  finish(): MemoryEntry {
+    if (this.#objects.length > 0) return this.entry;
+    this.#store.free(this.#extents.splice(this.#filling + 1));
+    if (this.#extents.length > 0) this.#store.manager.shrink(this.#extents[this.#filling], this.#filledBytes, 'storage');
+    return entryOf(this.#extents);
+  }
+
+  async #grow(missingBytes: number): Promise<boolean> {
+    const { manager } = this.#store;
+    const hintedBytes = this.#sizeHintBytes - this.#capacityBytes;
+    const stepBytes = Math.min(MAX_PIECE_BYTES, Math.max(FIRST_PIECE_BYTES, Math.ceil(this.#capacityBytes * GROWTH)));
+    const wantedBytes = Math.max(missingBytes, hintedBytes > 0 ? hintedBytes : stepBytes);
+    let extents = await manager.allocatePieces(wantedBytes, this.#requester);
+    // A block that has no disk to go to takes the last bytes too.
+    if (!this.#requester.spareHot) extents ??= await manager.allocatePieces(missingBytes, this.#requester);
+    if (extents === undefined) return false;
+    for (const extent of extents) this.#extents.push(extent);
+    this.#capacityBytes += this.#store.sizeOf(extents);
+    return true;
+  }
+}
+
+/** Keeps content aside while it is small enough for a segment, and moves to a file of its own beyond that. */
+export class DiskStaging {
+  sizeBytes = 0;
+  readonly #createFile: () => BlockFileWriter;
+  #chunks: Uint8Array[] = [];
+  #file: BlockFileWriter | undefined;
+
+  constructor(disk: DiskStore, compress: boolean) {
+    this.#createFile = () => disk.createFile({ compress, temporary: false });
+  }
+
+  async write(bytes: Uint8Array): Promise<void> {
+    this.sizeBytes += bytes.length;
+    if (this.sizeBytes <= MAX_INLINE_BYTES) {
+      this.#chunks.push(Buffer.from(bytes));
+      return;
+    }
+    this.#file ??= this.#createFile();
+    if (this.#chunks.length > 0) await this.#file.write(Buffer.concat(this.#chunks.splice(0)));
+    await this.#file.write(bytes);
+  }
+
+  async finish(): Promise<Uint8Array | BlockFile> {
+    if (this.#file !== undefined) return this.#file.finish();
+    return this.#chunks.length === 1 ? this.#chunks[0] : Buffer.concat(this.#chunks);
+  }
+
+  abort(): void {
+    this.#chunks = [];
+    this.#file?.abort();
+  }
+}

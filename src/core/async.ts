@@ -59,3 +59,33 @@ export function breathe(): MaybePromise<void> {
 export function inBackground(work: () => MaybePromise<unknown>): void {
   Promise.resolve().then(work).catch(ignore);
 }
+
+/** Runs `use`, and then `cleanUp` however that ends. */
+export function andFinally<T>(use: () => MaybePromise<T>, cleanUp: () => void): MaybePromise<T> {
+  let result: MaybePromise<T> | undefined;
+  try {
+    result = use();
+    return result instanceof Promise ? result.finally(cleanUp) : result;
+  } finally {
+    if (!(result instanceof Promise)) cleanUp();
+  }
+}
+
+/** Runs `use` with a signal that aborts when either does. Unlike `AbortSignal.any`, it leaves nothing on them. */
+export async function withEither<T>(
+  first: AbortSignal,
+  second: AbortSignal | undefined,
+  use: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  first.throwIfAborted();
+  if (second === undefined) return use(first);
+  second.throwIfAborted();
+  const controller = new AbortController();
+  const onAbort = () => controller.abort(first.aborted ? first.reason : second.reason);
+  for (const signal of [first, second]) signal.addEventListener('abort', onAbort);
+  try {
+    return await use(controller.signal);
+  } finally {
+    for (const signal of [first, second]) signal.removeEventListener('abort', onAbort);
+  }
+}

@@ -16,6 +16,10 @@ export interface LiveObject {
 /** Bytes stay the caller's: it leaves them alone until the call that took them has settled. */
 export type Content = Uint8Array | LiveObject;
 
+export function bytesOf(content: Content): Uint8Array {
+  return content instanceof Uint8Array ? content : content.encode();
+}
+
 export interface WritePolicy {
   readonly level: StorageLevel;
   readonly replicas: number;
@@ -111,6 +115,8 @@ export interface Directory {
   createGroup(signal?: AbortSignal): Promise<Hold>;
   /** Keeps a group's members, if it still has them, from being removed with its owner. It never waits. */
   holdGroup(groupId: number): Hold;
+  /** Removes the block that owns the group, and says whether there was one. */
+  removeOwner(groupId: number, signal?: AbortSignal): MaybePromise<boolean>;
   /** `undefined` if the group has gone. Asking counts as a use of it. */
   groupIndex(groupId: number, knownEpoch: number | undefined, signal?: AbortSignal): Promise<GroupIndex | undefined>;
 }

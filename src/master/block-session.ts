@@ -8,7 +8,7 @@ import {
   type CopyName,
   type Endpoint,
   type Location,
-  type Target,
+  type Targets,
   WRITE_IDS_PER_LEASE,
 } from '../network/messages/cluster.ts';
 import { BlockInfo } from '../storage/block-info.ts';
@@ -45,8 +45,9 @@ export class BlockSession implements Endpoint<BlockMessages> {
     return lease;
   }
 
-  getTargets(): Target[] {
-    return this.#master.members.targets();
+  getTargets(): Targets {
+    const { members } = this.#master;
+    return { targets: members.targets(), isAwaitingNodes: members.all().some(({ state }) => state === 'awaited') };
   }
 
   commit(request: CommitRequest): MaybePromise<BlockStatus | undefined> {
@@ -57,7 +58,7 @@ export class BlockSession implements Endpoint<BlockMessages> {
       const message = `The master was lost while block ${showKey(key)} was being written. Put it again.`;
       throw new BlockyardError('ERR_MASTER_UNAVAILABLE', message);
     }
-    const block = new BlockInfo(key, writeId, traits, receipts[0].sizeBytes, request.extras);
+    const block = new BlockInfo(key, writeId, traits, (ownCopies.get(writeId) ?? receipts[0]).sizeBytes, request.extras);
     const holders: number[] = [];
     let copies = 0;
     for (const { nodeId, incarnation, tiers } of receipts) {

@@ -194,7 +194,7 @@ export class Catalog {
     let cleanUp: Promise<unknown> | undefined;
     const removed = this.#storage.locks.withWriteLock(key, () => {
       const block = this.#storage.get(key);
-      if (block === undefined || (version !== undefined && version !== block)) return false;
+      if (block === undefined || (version !== undefined && version.writeId !== block.writeId)) return false;
       const wasVisible = this.isVisible(block);
       return andThen(this.#storage.withdraw(block), () => {
         cleanUp = this.#retire(block, cause);

@@ -5,6 +5,7 @@ import type { Repair } from './repair.ts';
 
 const BEATS_PER_TIMEOUT = 10;
 const MAX_INTERVAL_MS = 1000;
+const STALL_AFTERMATH_MS = 500;
 
 /** Follows the state of each node, and starts the repairs that a change calls for. */
 export class Liveness {
@@ -13,7 +14,9 @@ export class Liveness {
   readonly #repair: Repair;
   readonly #timeoutMs: number;
   readonly #timer: NodeJS.Timeout;
+  readonly #announced = new Set<BlockManagerInfo>();
   #checkedAt = performance.now();
+  #stallEndedAt = -Infinity;
   #isClosed = false;
 
   constructor(master: Master, repair: Repair, timeoutMs: number) {
@@ -33,14 +36,24 @@ export class Liveness {
     this.setState(member, 'live');
   }
 
+  /** A node gives up on a master that stands still, so a connection that ends just after that is no sign of death. */
+  disconnected(member: BlockManagerInfo): void {
+    const now = performance.now();
+    const wasStalled = this.#stalledMs(now) > this.intervalMs || now - this.#stallEndedAt < STALL_AFTERMATH_MS;
+    member.lastSeenAt = now;
+    this.setState(member, wasStalled && member.state === 'live' ? 'awaited' : 'gone');
+  }
+
   setState(member: BlockManagerInfo, state: NodeState): void {
-    const before = member.state;
-    if (state === before || this.#isClosed) return;
+    if (state === member.state || this.#isClosed) return;
     const { catalog, members } = this.#master;
     member.state = state;
     catalog.groups.touchAll();
-    if (state === 'live') catalog.events.emit('blockManagerAdded', member.node);
-    if (before === 'live') catalog.events.emit('blockManagerRemoved', member.node);
+    if (state === 'live' && !this.#announced.has(member)) {
+      this.#announced.add(member);
+      catalog.events.emit('blockManagerAdded', member.node);
+    }
+    if (!member.isPresent && this.#announced.delete(member)) catalog.events.emit('blockManagerRemoved', member.node);
     this.#repair.check(member.isPresent ? [] : member.blocks);
     // A node with no folder never returns under the same id, and one that holds nothing is not missed.
     inBackground(() => member.state === 'gone' && member.blocks.size === 0 && members.forget(member));
@@ -51,10 +64,15 @@ export class Liveness {
     clearInterval(this.#timer);
   }
 
+  #stalledMs(now: number): number {
+    return Math.max(0, now - this.#checkedAt - this.intervalMs);
+  }
+
   #check(): void {
     const now = performance.now();
     // Time for which this process stood still says nothing about the others.
-    const stalledMs = Math.max(0, now - this.#checkedAt - this.intervalMs);
+    const stalledMs = this.#stalledMs(now);
+    if (stalledMs > this.intervalMs) this.#stallEndedAt = now;
     this.#checkedAt = now;
     const { members } = this.#master;
     for (const member of members.all()) {

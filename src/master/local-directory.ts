@@ -65,6 +65,12 @@ export class LocalDirectory implements Directory {
     return this.#hold(groupId, this.#master.catalog.groups.get(groupId));
   }
 
+  removeOwner(groupId: number): MaybePromise<boolean> {
+    const { catalog } = this.#master;
+    const owner = catalog.groups.get(groupId)?.owner;
+    return owner !== undefined && catalog.removeVersion(owner, 'removed');
+  }
+
   async groupIndex(groupId: number, knownEpoch: number | undefined): Promise<GroupIndex | undefined> {
     return this.#master.mapOutputs.indexOf(groupId, knownEpoch);
   }

@@ -1,8 +1,9 @@
-import { inBackground } from '../core/async.ts';
+import { ignore, inBackground } from '../core/async.ts';
 import { type BlockKey, showKey } from '../core/block-id.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { Location } from '../network/messages/cluster.ts';
 import type { BlockInfo } from '../storage/block-info.ts';
+import type { BlockManagerInfo } from './block-manager-info.ts';
 import { isDroppable } from './holders.ts';
 import type { Master } from './master.ts';
 import type { Members } from './members.ts';
@@ -20,6 +21,13 @@ export function locationOf(block: BlockInfo, members: Members): Location {
     holders: reachable.map(({ node }) => node),
     isAwaited: present.some(({ state }) => state === 'awaited') || undefined,
   };
+}
+
+/** Tells a node to fetch and keep a copy. Whether it did shows in the catalog afterwards. */
+export async function orderCopy(target: BlockManagerInfo, block: BlockInfo, location: Location): Promise<void> {
+  const { expiresAt, idleMs, ownsGroup, note } = block.extras ?? {};
+  const order = { ...location, extras: block.extras && { expiresAt, idleMs, ownsGroup, note } };
+  await Promise.resolve(target.endpoint?.replicate(order)).catch(ignore);
 }
 
 /** The entry for a read: one that some node can serve, a miss, or `ERR_BLOCK_LOST`. */

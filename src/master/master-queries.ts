@@ -9,6 +9,7 @@ import { IN_MEMORY, ON_DISK } from '../storage/block-storage.ts';
 import type { BlockManagerInfo, NodeState } from './block-manager-info.ts';
 import type { Master } from './master.ts';
 import type { Repair } from './repair.ts';
+import type { Torrent } from './torrent.ts';
 
 /** One node's copy of a block. */
 export interface CopyStatus {
@@ -56,7 +57,8 @@ export interface StorageStatus {
 
 /** What only a master that has an endpoint can do. */
 export interface ClusterControls {
-  readonly repair: Pick<Repair, 'drain' | 'check'>;
+  readonly repair: Repair;
+  readonly torrent: Torrent;
   /** Closes the node's connection, as if it had died. */
   disconnect(member: BlockManagerInfo): void;
   stop(): void;
@@ -174,6 +176,12 @@ export class MasterQueries {
     });
     await Promise.all(removals);
     return removals.length;
+  }
+
+  /** Has the node keep a copy of a broadcast's piece, if it can. */
+  async keepCopy({ key, nodeId }: { key: BlockKey; nodeId: string }): Promise<void> {
+    const member = this.#master.members.find(nodeId);
+    if (member !== undefined) await this.#controls?.torrent.spread(key, member);
   }
 
   async removeExecutor(nodeId: string): Promise<void> {

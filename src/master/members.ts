@@ -70,7 +70,7 @@ export class Members {
 
   /** Whether a copy on this node counts towards the replicas of a block at this level. */
   counts(member: BlockManagerInfo, level: StorageLevel): boolean {
-    return member.isPresent && !member.isDraining && (!level.useDisk || this.#keepsDisk(member));
+    return member.isPresent && !member.isDraining && (!level.useDisk || this.keepsDisk(member));
   }
 
   /** The holders that a block can do without: those after the first that meet its replica count. */
@@ -88,7 +88,7 @@ export class Members {
       .map((member) => {
         const { memory, disk } = (member !== this.self && member.stats) || this.#storage.stats();
         const freeBytes = memory.maxBytes - memory.usedBytes + disk.maxBytes - disk.usedBytes;
-        return { node: member.node, keepsDisk: this.#keepsDisk(member), freeBytes };
+        return { node: member.node, keepsDisk: this.keepsDisk(member), freeBytes };
       });
   }
 
@@ -111,7 +111,8 @@ export class Members {
     await this.#folder.save();
   }
 
-  #keepsDisk(member: BlockManagerInfo): boolean {
+  /** If the catalog outlasts a restart, so must the copies that it counts on. */
+  keepsDisk(member: BlockManagerInfo): boolean {
     return member.isDurable || !this.self.isDurable;
   }
 

@@ -54,7 +54,7 @@ export class NodeSession implements Endpoint<NodeMessages> {
     this.#unconfirmed = new Map();
     for (const { writeId, key } of member.blocks) this.#unconfirmed.set(writeId, key);
     liveness.heardFrom(member);
-    return { node: member.node, position: this.#master.position, heartbeatIntervalMs: liveness.intervalMs };
+    return { node: member.node, position: this.#master.position, heartbeatIntervalMs: liveness.intervalMs, keepsDisk: members.keepsDisk(member) };
   }
 
   /** Each verdict waits for the id's write lock, so that a commit which is still being logged counts as made. */
@@ -92,7 +92,7 @@ export class NodeSession implements Endpoint<NodeMessages> {
     this.#isClosed = true;
     if (this.#member?.endpoint !== this.#storageEndpoint) return;
     this.#member.endpoint = undefined;
-    this.#endpoint.liveness.setState(this.#member, 'gone');
+    this.#endpoint.liveness.disconnected(this.#member);
   }
 
   #isGarbage(member: BlockManagerInfo, { key, writeId, tiers, sizeBytes, state }: CopyReport): boolean {

@@ -5,7 +5,7 @@ import { SECOND_MS } from '../core/units.ts';
 import type { BlockInfo } from '../storage/block-info.ts';
 import type { BlockManagerInfo } from './block-manager-info.ts';
 import { isDroppable } from './holders.ts';
-import { locationOf } from './locations.ts';
+import { locationOf, orderCopy } from './locations.ts';
 import type { Master } from './master.ts';
 import { prioritize, type ReplicationPolicy } from './replication-policy.ts';
 
@@ -98,7 +98,7 @@ export class Repair {
       const location = locationOf(block, members);
       if (target === undefined || location.holders.length === 0) return;
       tried.add(target.id);
-      await Promise.resolve(members.require(target.id).endpoint?.replicate({ ...location, extras: { ...block.extras, holders: undefined } })).catch(ignore);
+      await orderCopy(members.require(target.id), block, location);
     }
   }
 

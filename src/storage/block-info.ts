@@ -1,5 +1,5 @@
 import type { BlockKey } from '../core/block-id.ts';
-import type { LiveObject } from '../core/blocks.ts';
+import type { LiveObject, WritePolicy } from '../core/blocks.ts';
 import type { Encoding } from '../core/encoding.ts';
 import { LEVELS_BY_CODE, type StorageLevel } from '../core/storage-level.ts';
 import type { DiskFile } from './disk/disk-file.ts';
@@ -30,6 +30,18 @@ export interface LiveEntry {
 /** A block's fixed properties in 16 bits: level (4), encoding (5), replicas (6) and evictable (1). */
 export function packTraits(level: StorageLevel, encoding: Encoding, replicas: number, evictable: boolean): number {
   return level.code | (encoding << 4) | (replicas << 9) | (evictable ? 1 << 15 : 0);
+}
+
+export const levelOf = (traits: number): StorageLevel => LEVELS_BY_CODE[traits & 0xf];
+export const encodingOf = (traits: number): Encoding => ((traits >> 4) & 0x1f) as Encoding;
+
+/** What a commit adds to a block, if anything. A `ttl` counts from now. */
+export function extrasOf({ ttlMs, idleMs, ownsGroup }: WritePolicy, note?: readonly number[]): BlockExtras | undefined {
+  const lifeMs = ttlMs ?? idleMs;
+  if (lifeMs === undefined && ownsGroup === undefined && note === undefined) return undefined;
+  const expiresAt = lifeMs === undefined ? undefined : Date.now() + lifeMs;
+  const isPlain = idleMs === undefined && ownsGroup === undefined && note === undefined;
+  return isPlain ? { expiresAt } : { expiresAt, idleMs, ownsGroup, note };
 }
 
 /** One version of one block on this node. There is one for every block in the index, so each field must earn its place. */
@@ -63,11 +75,11 @@ export class BlockInfo {
   }
 
   get level(): StorageLevel {
-    return LEVELS_BY_CODE[this.traits & 0xf];
+    return levelOf(this.traits);
   }
 
   get encoding(): Encoding {
-    return ((this.traits >> 4) & 0x1f) as Encoding;
+    return encodingOf(this.traits);
   }
 
   get replicas(): number {

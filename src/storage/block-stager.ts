@@ -1,6 +1,6 @@
 import { andThen, type MaybePromise } from '../core/async.ts';
 import { type BlockKey, groupOf, showKey } from '../core/block-id.ts';
-import type { Content } from '../core/blocks.ts';
+import { bytesOf, type Content } from '../core/blocks.ts';
 import { type Encoding, isRaw } from '../core/encoding.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { StorageLevel } from '../core/storage-level.ts';
@@ -10,7 +10,7 @@ import type { MemoryEntry } from './block-info.ts';
 import type { BlockStorage } from './block-storage.ts';
 import { MAX_INLINE_BYTES } from './disk/disk-store.ts';
 import { DiskStaging, MemoryStaging, type Staged } from './staging.ts';
-import { bytesOf, Unroller } from './unroller.ts';
+import { Unroller } from './unroller.ts';
 
 const PLAIN_BLOCK: Requester = { use: 'storage', group: 0, spareHot: false };
 

@@ -28,7 +28,7 @@ export interface StorageListener {
   drop(block: BlockInfo): MaybePromise<unknown>;
 }
 
-export type DiskOptions = Omit<DiskStoreOptions, 'evict' | 'lookup'>;
+export type DiskOptions = Omit<DiskStoreOptions, 'evict'>;
 
 const INDEX_EVICTION_BATCH = 256;
 
@@ -65,7 +65,7 @@ export class BlockStorage {
     const index = new Map<BlockKey, BlockInfo>();
     let storage: BlockStorage | undefined;
     const evict = async (neededBytes: number) => storage !== undefined && storage.#evictable.freeDisk(neededBytes);
-    const disk = await DiskStore.open({ ...options, evict, lookup: (key) => index.get(key) }, index);
+    const disk = await DiskStore.open({ ...options, evict }, index);
     storage = new BlockStorage(manager, disk, index);
     return storage;
   }

@@ -1,5 +1,5 @@
 import { ignore } from '../core/async.ts';
-import type { Content } from '../core/blocks.ts';
+import { bytesOf, type Content } from '../core/blocks.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { MemoryPool } from '../memory/memory-pool.ts';
 import type { Evictions, Overflowable } from './evictions.ts';
@@ -13,10 +13,6 @@ export interface UnrollPlan {
   /** Given if the level has disk. */
   readonly createDisk: (() => DiskStaging) | undefined;
   readonly noRoom: (sizeBytes: number) => BlockyardError;
-}
-
-export function bytesOf(content: Content): Uint8Array {
-  return content instanceof Uint8Array ? content : content.encode();
 }
 
 /**

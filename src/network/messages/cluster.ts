@@ -3,6 +3,7 @@ import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockManagerId, BlockStatus } from '../../core/block-status.ts';
 import type { StoreStats } from '../../core/stats.ts';
 import type { BlockExtras } from '../../storage/block-info.ts';
+import type { BlockOffer, Handle } from './transfer.ts';
 
 /** Names one copy of a block, on whichever node. */
 export type CopyName = readonly [key: BlockKey, writeId: number];
@@ -58,6 +59,12 @@ export interface Target {
   readonly freeBytes: number;
 }
 
+export interface Targets {
+  readonly targets: readonly Target[];
+  /** The master has just restarted, so more are likely to come. */
+  readonly isAwaitingNodes: boolean;
+}
+
 /** A point in the life of a catalog: one run of its master, and how many records had been written. */
 export interface CatalogPosition {
   readonly clusterId: string;
@@ -79,6 +86,8 @@ export interface Welcome {
   readonly node: BlockManagerId;
   readonly position: CatalogPosition;
   readonly heartbeatIntervalMs: number;
+  /** False if copies on this node do not count for a level with disk. */
+  readonly keepsDisk: boolean;
 }
 
 /** From any writer or reader to the master. */
@@ -86,7 +95,7 @@ export type BlockMessages = {
   hello(args: undefined): { clusterId: string };
   /** The first of `WRITE_IDS_PER_LEASE` write ids, which can be committed only on this connection. */
   leaseWriteIds(args: undefined): number;
-  getTargets(args: undefined): Target[];
+  getTargets(args: undefined): Targets;
   commit(request: CommitRequest): BlockStatus | undefined;
   locate(key: BlockKey): Location | undefined;
   /** A reader found the copy damaged or gone. */
@@ -111,6 +120,21 @@ export type StorageMessages = {
   findCopies(args: { key?: BlockKey; prefix?: string }): CopyReport[];
   setDraining(isDraining: boolean): void;
   getStats(args: undefined): StoreStats;
+};
+
+/** From any writer or reader to a node. Content moves as transfer.ts describes. */
+export type CopyMessages = {
+  /** The content is the payload. `nodeId` guards against another node having taken over the address. */
+  'copy.put'(args: [nodeId: string, spec: CopySpec]): Receipt;
+  'copy.stage'(args: [nodeId: string, spec: CopySpec]): Handle;
+  'copy.settle'(args: [writeId: number, outcome: Outcome]): void;
+  'copy.open'(args: [nodeId: string, copy: CopyName]): BlockOffer | undefined;
+};
+
+/** From a client to the owner of a folder, which does all the rest on its behalf. */
+export type GatewayMessages = {
+  'gateway.hello'(args: undefined): { nodeId: string; clusterId: string };
+  'gateway.open'(key: BlockKey): BlockOffer | undefined;
 };
 
 /** The calls of a message type as functions, whether they are answered here or over a connection. */

@@ -1,0 +1,21 @@
+import type { SerializerManager } from '../codec/serializer-manager.ts';
+import type { Blocks } from '../core/blocks.ts';
+import type { Pages } from '../core/pages.ts';
+import type { Spill } from '../core/spill.ts';
+import type { TaskMemoryManager } from '../memory/task-memory-manager.ts';
+
+/** What the calls of a Store work with, whether it is an owner, a thread or a client. */
+export interface DataContext {
+  readonly blocks: Blocks;
+  readonly pages: Pages;
+  readonly spill: Spill;
+  readonly serializers: SerializerManager;
+  /** The node that this thread belongs to, and its cluster. */
+  readonly nodeId: string;
+  readonly clusterId: string;
+  /** Asks that this node keep, and serve to others, a copy of a broadcast's piece. A client keeps none. */
+  keepCopy(key: string, signal?: AbortSignal): Promise<void>;
+  readonly task?: TaskMemoryManager;
+  /** Aborts when the store closes or the task ends. */
+  readonly closed: AbortSignal;
+}

@@ -1,0 +1,88 @@
+import { withEither } from '../core/async.ts';
+import { type BlockKey, datasetKey, showKey } from '../core/block-id.ts';
+import type { WritePolicy } from '../core/blocks.ts';
+import { checkInteger, checkOptions } from '../core/checks.ts';
+import { BlockyardError, show } from '../core/errors.ts';
+import { Records } from '../core/records.ts';
+import { consume } from './consume.ts';
+import type { DataContext } from './context.ts';
+import { putDescription, readDescription } from './descriptions.ts';
+import { type Manifest, PartitionWriter, partitionKey } from './partition-writer.ts';
+import { readRecords } from './record-blocks.ts';
+
+/** Records cut into partition blocks: Spark's cached RDD. The object names one version, and never a later namesake. */
+export class Dataset<T> {
+  /** The name that it was persisted under. */
+  readonly name: string;
+  /** Names this version. Its partitions are the blocks `rdd_<rddId>_<n>`. */
+  readonly rddId: number;
+  /** How many records it has. */
+  readonly count: number;
+  /** How many partitions it has. */
+  readonly partitions: number;
+  readonly #context: DataContext;
+
+  constructor(context: DataContext, name: string, { rddId, count, partitions }: Manifest) {
+    this.#context = context;
+    this.name = name;
+    this.rddId = rddId;
+    this.count = count;
+    this.partitions = partitions;
+  }
+
+  /** Every record, in order. A read that has begun finishes even if the dataset is replaced or removed. */
+  values(options: { readonly signal?: AbortSignal } = {}): Records<T> {
+    checkOptions('values', options, ['signal']);
+    return Records.fromBatches(this.#read(0, this.partitions, options.signal));
+  }
+
+  /** The records of one partition, counted from 0. */
+  partition(index: number, options: { readonly signal?: AbortSignal } = {}): Records<T> {
+    checkOptions('partition', options, ['signal']);
+    checkInteger('index', index, 0, this.partitions - 1);
+    return Records.fromBatches(this.#read(index, index + 1, options.signal));
+  }
+
+  /** Removes the dataset. False if it had been removed or replaced already. */
+  async unpersist(options: { readonly signal?: AbortSignal } = {}): Promise<boolean> {
+    checkOptions('unpersist', options, ['signal']);
+    this.#context.closed.throwIfAborted();
+    return this.#context.blocks.directory.removeOwner(this.rddId, options.signal);
+  }
+
+  async *#read(start: number, end: number, signal: AbortSignal | undefined): AsyncGenerator<T[]> {
+    const missing = (key: BlockKey) => {
+      const message = `Dataset ${show(this.name)} no longer has partition ${showKey(key)}`;
+      return new BlockyardError('ERR_BLOCK_NOT_FOUND', `${message}: it was removed, replaced, evicted or has expired.`);
+    };
+    const hold = this.#context.blocks.directory.holdGroup(this.rddId);
+    try {
+      for (let index = start; index < end; index++) {
+        yield* readRecords(this.#context, partitionKey(this.rddId, index), signal, missing) as AsyncGenerator<T[]>;
+      }
+    } finally {
+      hold.release();
+    }
+  }
+}
+
+export async function findDataset<T>(context: DataContext, name: string, signal?: AbortSignal): Promise<Dataset<T> | undefined> {
+  const manifest = await readDescription<Manifest>(context, datasetKey(name), signal);
+  return manifest && new Dataset(context, name, manifest);
+}
+
+/** The partitions belong to this call until the manifest commits, so a failure or a crash leaves none behind. */
+export function persist<T>(context: DataContext, name: string, records: Records<T>, policy: WritePolicy): Promise<Dataset<T>> {
+  const key = datasetKey(name);
+  return withEither(context.closed, policy.signal, async (signal) => {
+    const writer = new PartitionWriter(context, { ...policy, ttlMs: undefined, signal });
+    try {
+      await consume(records.batches(), signal, (batch) => writer.write(batch));
+      const manifest = await writer.finish(name);
+      await putDescription(context, key, manifest, { ...policy, ownsGroup: manifest.rddId, signal });
+      return new Dataset<T>(context, name, manifest);
+    } finally {
+      writer.close();
+    }
+  });
+}

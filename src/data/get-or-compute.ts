@@ -1,0 +1,50 @@
+import { abortable, type MaybePromise, withEither } from '../core/async.ts';
+import type { BlockKey } from '../core/block-id.ts';
+import type { WritePolicy } from '../core/blocks.ts';
+import { hasCode } from '../core/errors.ts';
+import type { DataContext } from './context.ts';
+import { putValue, takeValue } from './values.ts';
+
+type Build = (signal: AbortSignal) => MaybePromise<unknown>;
+type Lookup = { readonly isFound: true; readonly value: unknown } | { readonly isFound: false; readonly unreadableWriteId?: number };
+
+/** Reads the block, or builds it under the master's claim, which only one caller in the cluster holds at a time. */
+export async function getOrCompute(context: DataContext, key: BlockKey, build: Build, policy: WritePolicy): Promise<unknown> {
+  let lookup = await lookUp(context, key, policy.signal);
+  if (lookup.isFound) return lookup.value;
+  return withEither(context.closed, policy.signal, async (signal) => {
+    while (!lookup.isFound) {
+      const claim = await context.blocks.directory.claim(key, lookup.unreadableWriteId, signal);
+      if (claim !== undefined) {
+        return buildAndStore(context, key, build, { ...policy, claimId: claim.id }, signal).finally(claim.release);
+      }
+      lookup = await lookUp(context, key, signal);
+    }
+    return lookup.value;
+  });
+}
+
+async function lookUp(context: DataContext, key: BlockKey, signal: AbortSignal | undefined): Promise<Lookup> {
+  let writeId: number | undefined;
+  try {
+    const reader = await context.blocks.open(key, signal);
+    if (reader === undefined) return { isFound: false };
+    writeId = reader.writeId;
+    return { isFound: true, value: await takeValue(context, key, reader) };
+  } catch (error) {
+    if (!hasCode(error, 'ERR_BLOCK_CORRUPT', 'ERR_BLOCK_LOST', 'ERR_FETCH_FAILED')) throw error;
+    writeId ??= (await context.blocks.directory.status(key, signal))?.writeId;
+    return { isFound: false, unreadableWriteId: writeId };
+  }
+}
+
+async function buildAndStore(context: DataContext, key: BlockKey, build: Build, policy: WritePolicy, signal: AbortSignal) {
+  // A signal of the build's own, so that the listeners it adds do not pile up on the store's.
+  const value = await withEither(signal, new AbortController().signal, async (own) => abortable(build(own), own));
+  try {
+    if (value !== undefined) await putValue(context, key, value, policy);
+  } catch (error) {
+    if (!hasCode(error, 'ERR_STORE_FULL')) throw error;
+  }
+  return value;
+}

@@ -1,0 +1,74 @@
+import { BlockId, type BlockKey, keyOf } from '../core/block-id.ts';
+import type { Hold, WritePolicy } from '../core/blocks.ts';
+import { Encoding } from '../core/encoding.ts';
+import { BlockyardError, show } from '../core/errors.ts';
+import { MIB } from '../core/units.ts';
+import type { DataContext } from './context.ts';
+import { StagedWrite } from './staged-write.ts';
+
+const MAX_PARTITION_BYTES = 8 * MIB;
+/** A partition is the unit of caching, so a pool should have room for several. */
+const PARTITIONS_PER_POOL = 16;
+
+export interface Manifest {
+  readonly rddId: number;
+  readonly count: number;
+  readonly partitions: number;
+}
+
+export const partitionKey = (rddId: number, partition: number): BlockKey => keyOf(BlockId.rdd(rddId, partition));
+
+/** Cuts batches into the partitions of a new dataset. Unless a manifest owns them by `close`, they are removed. */
+export class PartitionWriter {
+  readonly #context: DataContext;
+  readonly #policy: WritePolicy;
+  readonly #partitionBytes: number;
+  #group: Hold | undefined;
+  #current: StagedWrite | undefined;
+  #partitions = 0;
+  #count = 0;
+
+  constructor(context: DataContext, policy: WritePolicy) {
+    const poolBytes = policy.level.deserialized ? context.pages.maxHeapBytes : context.pages.maxOffHeapBytes;
+    this.#context = context;
+    this.#policy = policy;
+    this.#partitionBytes = Math.min(MAX_PARTITION_BYTES, poolBytes / PARTITIONS_PER_POOL);
+  }
+
+  async write(batch: readonly unknown[]): Promise<void> {
+    const key = partitionKey(await this.#rddId(), this.#partitions);
+    this.#current ??= new StagedWrite(this.#context, key, Encoding.Records, this.#policy);
+    await this.#current.writeRecords(batch);
+    this.#count += batch.length;
+    if (this.#current.sizeBytes >= this.#partitionBytes) await this.#commitCurrent();
+  }
+
+  async finish(name: string): Promise<Manifest> {
+    const rddId = await this.#rddId();
+    await this.#commitCurrent();
+    const { level, signal } = this.#policy;
+    const index = level.useDisk ? undefined : await this.#context.blocks.directory.groupIndex(rddId, undefined, signal);
+    if (index?.members !== undefined && index.members.length < this.#partitions) {
+      const message = `Other writes pushed dataset ${show(name)} out of memory before it was complete.`;
+      throw new BlockyardError('ERR_STORE_FULL', `${message} Raise the "memory" option, or use a level with disk.`);
+    }
+    return { rddId, count: this.#count, partitions: this.#partitions };
+  }
+
+  close(): void {
+    this.#current?.abort();
+    this.#group?.release();
+  }
+
+  async #rddId(): Promise<number> {
+    this.#group ??= await this.#context.blocks.directory.createGroup(this.#policy.signal);
+    return this.#group.id;
+  }
+
+  async #commitCurrent(): Promise<void> {
+    if (this.#current === undefined) return;
+    await this.#current.commit();
+    this.#current = undefined;
+    this.#partitions++;
+  }
+}

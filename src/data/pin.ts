@@ -1,0 +1,59 @@
+import { abortable, type MaybePromise } from '../core/async.ts';
+import type { BlockKey } from '../core/block-id.ts';
+import type { BlockReader } from '../core/blocks.ts';
+import { isRaw } from '../core/encoding.ts';
+import { BlockyardError } from '../core/errors.ts';
+import { wrongType } from './block-errors.ts';
+import { checkFitsOneBuffer } from './values.ts';
+
+/** A block's bytes in the store's own memory, where they stay until released. */
+export class Pin implements Disposable {
+  readonly #bytes: Buffer;
+  #reader: BlockReader | undefined;
+
+  constructor(reader: BlockReader, bytes: Buffer) {
+    this.#reader = reader;
+    this.#bytes = bytes;
+  }
+
+  /** The content: contiguous, 8-byte aligned, and the same memory in every thread. Never write to it, nor keep it. */
+  get bytes(): Buffer {
+    if (this.#reader !== undefined) return this.#bytes;
+    throw new BlockyardError('ERR_INVALID_STATE', 'This pin has been released, and its memory may hold another block.');
+  }
+
+  /** Lets the store move or free the memory. A second call does nothing. */
+  release(): void {
+    this.#reader?.release();
+    this.#reader = undefined;
+  }
+
+  /** The same as `release`, for `using`. */
+  [Symbol.dispose](): void {
+    this.release();
+  }
+}
+
+/** Takes the reader over. */
+export function pinReader(key: BlockKey, reader: BlockReader, signal: AbortSignal | undefined): MaybePromise<Pin> {
+  try {
+    if (!isRaw(reader.encoding)) throw wrongType(key, reader.encoding, 'pin()');
+    checkFitsOneBuffer(key, reader.sizeBytes);
+    const bytes = reader.pin();
+    return bytes instanceof Promise ? pinOnceLoaded(reader, bytes, signal) : new Pin(reader, bytes);
+  } catch (error) {
+    reader.release();
+    throw error;
+  }
+}
+
+function pinOnceLoaded(reader: BlockReader, loading: Promise<Buffer>, signal: AbortSignal | undefined): MaybePromise<Pin> {
+  const pinned = loading.then(
+    (bytes) => new Pin(reader, bytes),
+    (error) => {
+      reader.release();
+      throw error;
+    },
+  );
+  return abortable(pinned, signal, (late) => late.release());
+}

@@ -1,0 +1,46 @@
+import type { BlockKey } from '../core/block-id.ts';
+import type { BlockStatus } from '../core/block-status.ts';
+import type { BlockWriter, Content, WritePolicy } from '../core/blocks.ts';
+import type { Encoding } from '../core/encoding.ts';
+import type { DataContext } from './context.ts';
+import { LiveBatch } from './live-objects.ts';
+
+/** A block that is written piece by piece. It is staged only when the first piece is there. */
+export class StagedWrite {
+  /** What has been written so far, by estimate for live objects. */
+  sizeBytes = 0;
+  readonly #context: DataContext;
+  readonly #key: BlockKey;
+  readonly #encoding: Encoding;
+  readonly #policy: WritePolicy;
+  #writer: BlockWriter | undefined;
+
+  constructor(context: DataContext, key: BlockKey, encoding: Encoding, policy: WritePolicy) {
+    this.#context = context;
+    this.#key = key;
+    this.#encoding = encoding;
+    this.#policy = policy;
+  }
+
+  async write(content: Content): Promise<void> {
+    this.sizeBytes += content instanceof Uint8Array ? content.length : content.estimatedBytes;
+    this.#writer ??= await this.#context.blocks.stage(this.#key, this.#encoding, this.#policy);
+    await this.#writer.write(content);
+  }
+
+  async writeRecords(records: readonly unknown[]): Promise<void> {
+    const { serializers } = this.#context;
+    if (this.#policy.level.deserialized) return this.write(new LiveBatch(serializers, records));
+    for (const frame of serializers.encodeBatch(records)) await this.write(frame);
+  }
+
+  async commit(note?: readonly number[]): Promise<BlockStatus | undefined> {
+    if (this.#writer === undefined) await this.write(Buffer.alloc(0));
+    return this.#writer?.commit(note);
+  }
+
+  /** Safe at any time. It does nothing after `commit`. */
+  abort(): void {
+    this.#writer?.abort();
+  }
+}

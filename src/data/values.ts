@@ -1,0 +1,55 @@
+// Blocks that are written and read whole.
+import { constants } from 'node:buffer';
+import { andFinally, andThen, type MaybePromise } from '../core/async.ts';
+import { type BlockKey, showKey } from '../core/block-id.ts';
+import type { BlockStatus } from '../core/block-status.ts';
+import type { BlockReader, WritePolicy } from '../core/blocks.ts';
+import { Encoding, isRaw } from '../core/encoding.ts';
+import { BlockyardError } from '../core/errors.ts';
+import { Records } from '../core/records.ts';
+import { formatSize } from '../core/units.ts';
+import type { DataContext } from './context.ts';
+import { LiveValue } from './live-objects.ts';
+import { batchesOf } from './record-blocks.ts';
+
+export function putValue(
+  { blocks, serializers }: DataContext,
+  key: BlockKey,
+  value: unknown,
+  policy: WritePolicy,
+): MaybePromise<BlockStatus | undefined> {
+  const encoding = serializers.encodingOf(value);
+  const isLive = policy.level.deserialized && encoding === Encoding.Value;
+  return blocks.put(key, encoding, isLive ? new LiveValue(serializers, value) : serializers.encode(value, encoding), policy);
+}
+
+export function getValue(context: DataContext, key: BlockKey, signal: AbortSignal | undefined): MaybePromise<unknown> {
+  return andThen(context.blocks.open(key, signal), (reader) => reader && takeValue(context, key, reader));
+}
+
+/** Reads the block's value, and releases the reader. A block of records gives an array of them. */
+export function takeValue(context: DataContext, key: BlockKey, reader: BlockReader): MaybePromise<unknown> {
+  return andFinally(
+    () => readValue(context, key, reader),
+    () => reader.release(),
+  );
+}
+
+function readValue(context: DataContext, key: BlockKey, reader: BlockReader): MaybePromise<unknown> {
+  const { encoding, liveValues } = reader;
+  if (encoding === Encoding.Records) return Records.fromBatches(batchesOf(context, reader)).toArray();
+  if (liveValues !== undefined) return liveValues[0];
+  const { sizeBytes } = reader;
+  const resident = isRaw(encoding) ? undefined : reader.peek(0, sizeBytes);
+  if (resident !== undefined) return context.serializers.decode(encoding, resident);
+  checkFitsOneBuffer(key, sizeBytes);
+  // A Buffer may share Node's pool, as any other does. A typed array gets an ArrayBuffer of exactly its own.
+  const bytes = encoding <= Encoding.Buffer ? Buffer.allocUnsafe(sizeBytes) : Buffer.allocUnsafeSlow(sizeBytes);
+  return andThen(reader.read(0, bytes), () => context.serializers.decode(encoding, bytes));
+}
+
+export function checkFitsOneBuffer(key: BlockKey, sizeBytes: number): void {
+  if (sizeBytes <= constants.MAX_LENGTH) return;
+  const message = `Block ${showKey(key)} has ${formatSize(sizeBytes)}, more than one Buffer can hold. Use stream().`;
+  throw new BlockyardError('ERR_OUT_OF_MEMORY', message);
+}

@@ -1,0 +1,30 @@
+import type { BlockKey } from '../core/block-id.ts';
+import type { BlockManagerInfo } from './block-manager-info.ts';
+import { locationOf, orderCopy } from './locations.ts';
+import type { Master } from './master.ts';
+
+/**
+ * Spreads the pieces of a broadcast to the nodes that read it. The origin sends each piece to the first node that asks;
+ * those that ask meanwhile wait for that, and then take it from any node that has fetched it.
+ */
+export class Torrent {
+  readonly #master: Master;
+  readonly #firstFetches = new Map<BlockKey, Promise<void>>();
+
+  constructor(master: Master) {
+    this.#master = master;
+  }
+
+  async spread(key: BlockKey, reader: BlockManagerInfo): Promise<void> {
+    const { catalog, members } = this.#master;
+    while (this.#firstFetches.has(key)) await this.#firstFetches.get(key);
+    const block = catalog.current(key);
+    if (block === undefined || reader.isDraining || members.copiesOf(block).some(({ member }) => member === reader)) return;
+    const location = locationOf(block, members);
+    const fetched = members.surplusHoldersOf(block).filter((member) => member.isPresent);
+    if (fetched.length > 0) return orderCopy(reader, block, { ...location, holders: fetched.map(({ node }) => node) });
+    const fetch = orderCopy(reader, block, location).finally(() => this.#firstFetches.delete(key));
+    this.#firstFetches.set(key, fetch);
+    await fetch;
+  }
+}

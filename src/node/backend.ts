@@ -1,0 +1,22 @@
+import type { Blocks } from '../core/blocks.ts';
+import type { Pages } from '../core/pages.ts';
+import type { Spill } from '../core/spill.ts';
+import type { Counters } from '../core/stats.ts';
+import type { Controls } from './remote/controls.ts';
+
+/** All that a Store stands on: the three interfaces, the controls, and who it is. */
+export interface Backend extends Controls {
+  /** The node's id. A client has one that no node has, and a thread has its owner's. */
+  readonly id: string;
+  readonly clusterId: string;
+  readonly address: string | undefined;
+  readonly blocks: Blocks;
+  readonly pages: Pages;
+  readonly spill: Spill;
+  /** The memory behind pins and pages, for sharing with threads. */
+  readonly arena: SharedArrayBuffer;
+  readonly counters: Counters;
+  /** Set by the Store, so that `master.stop()` can close it. */
+  onStopRequest?: () => void;
+  close(): Promise<void>;
+}

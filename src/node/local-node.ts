@@ -1,0 +1,98 @@
+import { hostname } from 'node:os';
+import type { BlockManagerId } from '../core/block-status.ts';
+import { BlockyardError, show } from '../core/errors.ts';
+import type { AskMaster, MasterCalls } from '../master/block-manager-master.ts';
+import { FolderState } from '../master/folder-state.ts';
+import { Master } from '../master/master.ts';
+import { type ClusterControls, MasterQueries } from '../master/master-queries.ts';
+import { ExecutionPages } from '../memory/execution-pages.ts';
+import { type MemoryBudget, MemoryManager } from '../memory/memory-manager.ts';
+import { BlockStorage, type DiskOptions } from '../storage/block-storage.ts';
+import type { Backend } from './backend.ts';
+import { BlockManager } from './block-manager.ts';
+
+export interface StorageOptions {
+  readonly memory: MemoryBudget;
+  readonly disk: DiskOptions;
+}
+
+/** What every process that has a budget of its own starts with. */
+export class LocalNode {
+  readonly storage: BlockStorage;
+  readonly folder: FolderState;
+
+  private constructor(storage: BlockStorage) {
+    this.storage = storage;
+    this.folder = new FolderState(storage.disk);
+  }
+
+  /** Opens the storage for `start` to build on, and closes it again if that fails. */
+  static async open<T>({ memory, disk }: StorageOptions, start: (node: LocalNode) => Promise<T>): Promise<T> {
+    const node = new LocalNode(await BlockStorage.open(new MemoryManager(memory), disk));
+    try {
+      return await start(node);
+    } catch (error) {
+      await node.close();
+      throw error;
+    }
+  }
+
+  get identity(): BlockManagerId {
+    return { id: this.folder.saved.nodeId, host: hostname() };
+  }
+
+  /** The parts of a backend that do not depend on the node's role. */
+  resources(): Pick<Backend, 'id' | 'pages' | 'spill' | 'arena' | 'counters' | 'stats'> {
+    const { storage } = this;
+    return {
+      id: this.folder.saved.nodeId,
+      pages: new ExecutionPages(storage.memory.manager),
+      spill: storage.disk,
+      arena: storage.memory.arena.buffer,
+      counters: storage.counters,
+      stats: () => storage.stats(),
+    };
+  }
+
+  async close(): Promise<void> {
+    await this.folder.settled();
+    await this.storage.close();
+  }
+}
+
+/** Answers `store.master` on the master's own node. */
+export function answerLocally(master: Master, controls: ClusterControls | undefined): AskMaster {
+  const calls: MasterCalls = Object.assign(new MasterQueries(master, controls), {
+    registerAgain: async () => master.members.self.node,
+    reportAgain: async (key: string) => {
+      const block = master.catalog.current(key);
+      return block !== undefined && master.storage.tiersOf(block) !== 0;
+    },
+  });
+  return async (name, args): Promise<never> => {
+    if (typeof calls[name] !== 'function') throw new BlockyardError('ERR_PROTOCOL', `The master has no call ${show(name)}.`);
+    return (await calls[name](args as never)) as never;
+  };
+}
+
+/** The backend of the master's node. It has no network until `cluster/master-node.ts` adds one. */
+export function masterBackend(node: LocalNode, master: Master): Backend & { blocks: BlockManager } {
+  return {
+    ...node.resources(),
+    clusterId: master.state.clusterId,
+    address: undefined,
+    blocks: new BlockManager(master),
+    askMaster: answerLocally(master, undefined),
+    events: master.catalog.events,
+    async close() {
+      master.catalog.cleaner.close();
+      await node.close();
+    },
+  };
+}
+
+export function openEmbedded(options: StorageOptions): Promise<Backend> {
+  return LocalNode.open(options, async (node) =>
+    masterBackend(node, await Master.open(node.storage, node.folder, node.identity, false)),
+  );
+}

@@ -1,0 +1,139 @@
+// `Directory` over a connection.
+import { ignore } from '../../core/async.ts';
+import type { BlockKey } from '../../core/block-id.ts';
+import type { BlockStatus } from '../../core/block-status.ts';
+import type { BlockQuery, Directory, GroupIndex, Hold } from '../../core/blocks.ts';
+import { hasCode } from '../../core/errors.ts';
+import type { ArgsOf, ResultOf } from '../../network/api.ts';
+import type { Connection } from '../../network/connection.ts';
+import type { DirectoryMessages, HoldOffer } from '../../network/messages/directory.ts';
+import { Handles } from './handles.ts';
+import type { Link, Retry } from './link.ts';
+
+/** Claims, holds and listings last no longer than the connection. */
+export function serveDirectory(connection: Connection, directory: Directory): void {
+  const holds = new Handles<Hold>(connection, (hold) => hold.release());
+  const listings = new Handles<AsyncIterator<BlockStatus[]>>(connection, (pages) => pages.return?.().catch(ignore));
+  const offer = (hold: Hold): HoldOffer => [holds.add(hold), hold.id];
+  connection.serve<DirectoryMessages>({
+    status: (key) => directory.status(key),
+    remove: (key) => directory.remove(key),
+    removeAll: (query, { signal }) => directory.removeAll(query, signal),
+    'list.start': (query) => listings.add(directory.list(query)[Symbol.asyncIterator]()),
+    'list.next': async (listing) => (await listings.get(listing).next()).value,
+    'list.end': (listing) => listings.release(listing),
+    claim: async ({ key, unreadableWriteId }, { signal }) => {
+      const claim = await directory.claim(key, unreadableWriteId, signal);
+      return claim && offer(claim);
+    },
+    createGroup: async () => offer(await directory.createGroup()),
+    holdGroup: (groupId) => offer(directory.holdGroup(groupId)),
+    releaseHold: (hold) => holds.release(hold),
+    removeOwner: (groupId) => directory.removeOwner(groupId),
+    groupIndex: ({ groupId, knownEpoch }) => directory.groupIndex(groupId, knownEpoch),
+  });
+}
+
+function acceptHold(connection: Connection, [handle, id]: HoldOffer): Hold {
+  const release = () => {
+    connection.remote<DirectoryMessages>().notify('releaseHold', handle);
+    // A pool's thread may run nothing more once its task has returned.
+    connection.flush();
+  };
+  return { id, release };
+}
+
+/** The other side of `serveDirectory`. */
+export class RemoteDirectory implements Directory {
+  readonly #link: Link;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  status(key: BlockKey, signal?: AbortSignal): Promise<BlockStatus | undefined> {
+    return this.#call('status', key, 'repeat', signal);
+  }
+
+  remove(key: BlockKey, signal?: AbortSignal): Promise<boolean> {
+    return this.#call('remove', key, 'once', signal);
+  }
+
+  removeAll(query: BlockQuery, signal?: AbortSignal): Promise<number> {
+    return this.#call('removeAll', query, 'once', signal);
+  }
+
+  async *list(query: BlockQuery, signal?: AbortSignal): AsyncGenerator<BlockStatus[]> {
+    const start = async (connection: Connection) => {
+      const remote = connection.remote<DirectoryMessages>();
+      const end = (listing: number) => remote.notify('list.end', listing);
+      const listing = await remote.call('list.start', query, { signal, discard: end });
+      return { next: () => remote.call('list.next', listing, { signal }), end: () => end(listing) };
+    };
+    const { next, end } = await this.#link.run(start, 'repeat', signal);
+    try {
+      // A listing cannot go on over a new connection, so it fails rather than come out short.
+      for (let page = await this.#link.run(next, 'once', signal); page; page = await this.#link.run(next, 'once', signal)) {
+        yield page;
+      }
+    } finally {
+      end();
+    }
+  }
+
+  claim(key: BlockKey, unreadableWriteId: number | undefined, signal?: AbortSignal): Promise<Hold | undefined> {
+    const claim = async (connection: Connection) => {
+      const discard = (late: HoldOffer | undefined) => late && acceptHold(connection, late).release();
+      const offer = await connection.remote<DirectoryMessages>().call('claim', { key, unreadableWriteId }, { signal, discard });
+      return offer && acceptHold(connection, offer);
+    };
+    return this.#link.run(claim, 'patient', signal);
+  }
+
+  createGroup(signal?: AbortSignal): Promise<Hold> {
+    const create = async (connection: Connection) => {
+      const discard = (late: HoldOffer) => acceptHold(connection, late).release();
+      return acceptHold(connection, await connection.remote<DirectoryMessages>().call('createGroup', undefined, { signal, discard }));
+    };
+    return this.#link.run(create, 'repeat', signal);
+  }
+
+  holdGroup(groupId: number): Hold {
+    const connection = this.#link.current;
+    let hold: Hold | undefined;
+    let isReleased = false;
+    const onOffer = (offer: HoldOffer) => {
+      hold = connection && acceptHold(connection, offer);
+      if (isReleased) hold?.release();
+    };
+    connection?.remote<DirectoryMessages>().call('holdGroup', groupId).then(onOffer, ignore);
+    const release = () => {
+      isReleased = true;
+      hold?.release();
+    };
+    return { id: groupId, release };
+  }
+
+  removeOwner(groupId: number, signal?: AbortSignal): Promise<boolean> {
+    return this.#call('removeOwner', groupId, 'once', signal);
+  }
+
+  /** While the master is away, what the asker already knows is the best there is. */
+  async groupIndex(groupId: number, knownEpoch: number | undefined, signal?: AbortSignal): Promise<GroupIndex | undefined> {
+    if (knownEpoch === undefined) return this.#call('groupIndex', { groupId }, 'repeat', signal);
+    if (this.#link.current === undefined) return { epoch: knownEpoch };
+    return this.#call('groupIndex', { groupId, knownEpoch }, 'once', signal).catch((error) => {
+      if (hasCode(error, 'ERR_MASTER_UNAVAILABLE')) return { epoch: knownEpoch };
+      throw error;
+    });
+  }
+
+  #call<Name extends keyof DirectoryMessages>(
+    name: Name,
+    args: ArgsOf<DirectoryMessages[Name]>,
+    retry: Retry,
+    signal: AbortSignal | undefined,
+  ): Promise<ResultOf<DirectoryMessages[Name]>> {
+    return this.#link.run((connection) => connection.remote<DirectoryMessages>().call(name, args, { signal }), retry, signal);
+  }
+}

@@ -1,0 +1,66 @@
+import type { WritePolicy } from '../core/blocks.ts';
+import { checkBoolean, checkInteger, checkOptions } from '../core/checks.ts';
+import { BlockyardError } from '../core/errors.ts';
+import { MAX_REPLICAS, parseLevel, StorageLevel, type StorageLevelName } from '../core/storage-level.ts';
+import { type Duration, parseDuration, parseSize, type Size } from '../core/units.ts';
+
+/** The options of `persist`. */
+export interface PersistOptions {
+  /** Where the content may be kept. The default is `'MEMORY_AND_DISK_SER'`. */
+  readonly level?: StorageLevelName | StorageLevel;
+  /** How many nodes must hold it before the call resolves. The default is the level's own count. */
+  readonly replicas?: number;
+  /** How long it lives, counted from the commit. Without one, until it is removed. */
+  readonly ttl?: Duration;
+  /** Ends the write. It may or may not have happened. */
+  readonly signal?: AbortSignal;
+}
+
+/** The options of `getOrCompute`. */
+export interface ComputeOptions extends PersistOptions {
+  /** Whether the store may drop the block when its disk is full. The default is true only for `getOrCompute`. */
+  readonly evictable?: boolean;
+}
+
+/** The options of `put` and `putValues`. */
+export interface PutOptions extends ComputeOptions {
+  /** Keeps a block that already has this id. The result's `written` says which happened. */
+  readonly ifAbsent?: boolean;
+}
+
+/** The options of `putStream`. */
+export interface PutStreamOptions extends PutOptions {
+  /** The expected length. It is only a hint, which lets the block go to one piece of memory, or straight to disk. */
+  readonly sizeBytes?: Size;
+}
+
+const PERSIST = ['level', 'replicas', 'ttl', 'signal'];
+const PUT = [...PERSIST, 'evictable', 'ifAbsent'];
+const KNOWN = { persist: PERSIST, getOrCompute: [...PERSIST, 'evictable'], put: PUT, putValues: PUT, putStream: [...PUT, 'sizeBytes'] };
+
+/** The options of a call that was given none. */
+export const NO_OPTIONS = Object.freeze({});
+const DEFAULT_POLICY = parse('put', NO_OPTIONS);
+
+export function policyOf(call: keyof typeof KNOWN, options: PutStreamOptions): WritePolicy {
+  return options === NO_OPTIONS && call !== 'getOrCompute' ? DEFAULT_POLICY : parse(call, options);
+}
+
+function parse(call: keyof typeof KNOWN, options: PutStreamOptions): WritePolicy {
+  checkOptions(call, options, KNOWN[call]);
+  const { replicas, ttl, evictable = call === 'getOrCompute', ifAbsent = false, sizeBytes, signal } = options;
+  const level = options.level === undefined ? StorageLevel.MEMORY_AND_DISK_SER : parseLevel(options.level);
+  if (replicas !== undefined && level.replicas > 1 && replicas !== level.replicas) {
+    const message = `Level ${level.name} means ${level.replicas} replicas, but "replicas" is ${replicas}. Give only one.`;
+    throw new BlockyardError('ERR_INVALID_OPTION', message);
+  }
+  return {
+    level,
+    replicas: replicas === undefined ? level.replicas : checkInteger('replicas', replicas, 1, MAX_REPLICAS),
+    evictable: checkBoolean('evictable', evictable),
+    ifAbsent: checkBoolean('ifAbsent', ifAbsent),
+    ttlMs: ttl === undefined ? undefined : parseDuration('ttl', ttl),
+    sizeHintBytes: sizeBytes === undefined ? undefined : parseSize('sizeBytes', sizeBytes),
+    signal,
+  };
+}

@@ -1,0 +1,69 @@
+import { andThen, type MaybePromise } from '../core/async.ts';
+import type { BlockReader, Blocks } from '../core/blocks.ts';
+import type { Encoding } from '../core/encoding.ts';
+import { ManagedBuffer } from '../core/managed-buffer.ts';
+
+/** A reader that its task can take back. After that it refuses to read, and releasing it does nothing. */
+class TaskReader extends ManagedBuffer implements BlockReader {
+  readonly writeId: number;
+  readonly encoding: Encoding;
+  readonly liveValues: readonly unknown[] | undefined;
+  readonly #reader: BlockReader;
+  readonly #owned: Set<BlockReader>;
+  readonly #ended: AbortSignal;
+
+  constructor(reader: BlockReader, owned: Set<BlockReader>, ended: AbortSignal) {
+    super();
+    this.writeId = reader.writeId;
+    this.encoding = reader.encoding;
+    this.liveValues = reader.liveValues;
+    this.#reader = reader;
+    this.#owned = owned.add(reader);
+    this.#ended = ended;
+  }
+
+  get sizeBytes(): number {
+    return this.#reader.sizeBytes;
+  }
+
+  read(position: number, target: Buffer): MaybePromise<void> {
+    return this.#use().read(position, target);
+  }
+
+  override peek(position: number, length: number): Buffer | undefined {
+    return this.#use().peek(position, length);
+  }
+
+  pin(): MaybePromise<Buffer> {
+    return andThen(this.#use().pin(), (bytes) => this.#use() && bytes);
+  }
+
+  protected dispose(): void {
+    if (this.#owned.delete(this.#reader)) this.#reader.release();
+  }
+
+  #use(): BlockReader {
+    if (!this.#owned.has(this.#reader)) this.#ended.throwIfAborted();
+    return this.#reader;
+  }
+}
+
+/** The store's blocks, with every read lock owned by a task. `releaseAll` is called once `ended` has aborted. */
+export function taskBlocks(blocks: Blocks, ended: AbortSignal): Blocks & { releaseAll(): void } {
+  const owned = new Set<BlockReader>();
+  const own = (reader: BlockReader | undefined) => {
+    if (ended.aborted) reader?.release();
+    ended.throwIfAborted();
+    return reader && new TaskReader(reader, owned, ended);
+  };
+  return {
+    directory: blocks.directory,
+    put: (...args) => blocks.put(...args),
+    stage: (...args) => blocks.stage(...args),
+    open: (...args) => andThen(blocks.open(...args), own),
+    releaseAll() {
+      for (const reader of owned) reader.release();
+      owned.clear();
+    },
+  };
+}

@@ -45,7 +45,6 @@ export interface CopyReport extends CopySpec {
 
 export interface Location extends CopySpec {
   readonly sizeBytes: number;
-  /** Where to ask. There are none if the content came with the answer. */
   readonly holders: readonly BlockManagerId[];
   /** The master has just restarted, and a holder has not reported yet. */
   readonly isAwaited?: boolean;
@@ -88,6 +87,8 @@ export interface Welcome {
   readonly heartbeatIntervalMs: number;
   /** False if copies on this node do not count for a level with disk. */
   readonly keepsDisk: boolean;
+  /** The catalog is being rebuilt, and needs each copy's extras. The position is not one to remember. */
+  readonly isRecovering?: boolean;
 }
 
 /** From any writer or reader to the master. */
@@ -97,7 +98,8 @@ export type BlockMessages = {
   leaseWriteIds(args: undefined): number;
   getTargets(args: undefined): Targets;
   commit(request: CommitRequest): BlockStatus | undefined;
-  locate(key: BlockKey): Location | undefined;
+  /** A small block that the master's own node holds comes with the answer, as its payload. */
+  locate(key: BlockKey): Location | BlockOffer | undefined;
   /** A reader found the copy damaged or gone. */
   withdrawCopy(args: { copy: CopyName; nodeId: string; isMissing: boolean }): void;
 };
@@ -133,7 +135,7 @@ export type CopyMessages = {
 
 /** From a client to the owner of a folder, which does all the rest on its behalf. */
 export type GatewayMessages = {
-  'gateway.hello'(args: undefined): { nodeId: string; clusterId: string };
+  'gateway.hello'(args: undefined): { clusterId: string };
   'gateway.open'(key: BlockKey): BlockOffer | undefined;
 };
 

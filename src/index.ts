@@ -1,0 +1,34 @@
+export type { Compression } from './codec/compression.ts';
+export type { Serializer } from './codec/serializer-manager.ts';
+export { BlockId, type BlockKind } from './core/block-id.ts';
+export type { BlockManagerId, BlockStatus, RemovalCause, StoreEvents } from './core/block-status.ts';
+export { BlockyardError, type ErrorCode } from './core/errors.ts';
+export type { Page } from './core/pages.ts';
+export { Records, type Source } from './core/records.ts';
+export type { DiskStats, MemoryStats, PoolStats, StoreStats } from './core/stats.ts';
+export { StorageLevel, type StorageLevelName } from './core/storage-level.ts';
+export type { Duration, Size } from './core/units.ts';
+export type { Dataset } from './data/dataset.ts';
+export type { Pin } from './data/pin.ts';
+export type { AskOptions, BlockManagerMaster, NodeRef, RemoveOptions, WaitOptions } from './master/block-manager-master.ts';
+export type { CopyStatus, MemoryStatus, StorageStatus } from './master/master-queries.ts';
+export type { ReplicationPolicy } from './master/replication-policy.ts';
+export type { TopologyMapper } from './master/topology.ts';
+export { MemoryConsumer } from './memory/memory-consumer.ts';
+export { TaskMemoryManager } from './memory/task-memory-manager.ts';
+export type {
+  DistinctOptions,
+  GroupByKeyOptions,
+  JoinOptions,
+  Key,
+  OperatorOptions,
+  Progress,
+  ReduceByKeyOptions,
+  SortOptions,
+} from './operators/index.ts';
+export type { ListOptions, StreamOptions } from './store/block-calls.ts';
+export { type ConnectFolderOptions, type ConnectOptions, connect } from './store/connect.ts';
+export { openStore, type StoreOptions } from './store/open-store.ts';
+export type { ComputeOptions, PersistOptions, PutOptions, PutStreamOptions } from './store/put-options.ts';
+export type { Store } from './store/store.ts';
+export type { Task } from './store/task.ts';

@@ -1,0 +1,150 @@
+import { ignore } from '../../core/async.ts';
+import type { BlockKey } from '../../core/block-id.ts';
+import { KIB } from '../../core/units.ts';
+import type { BlockManagerInfo } from '../../master/block-manager-info.ts';
+import { BlockManagerMasterEndpoint } from '../../master/block-manager-master-endpoint.ts';
+import { BlockSession } from '../../master/block-session.ts';
+import { holdersOf } from '../../master/holders.ts';
+import { findReadable, locationOf } from '../../master/locations.ts';
+import { Master } from '../../master/master.ts';
+import { NodeSession } from '../../master/node-session.ts';
+import { Torrent } from '../../master/torrent.ts';
+import type { Connection } from '../../network/connection.ts';
+import { listen } from '../../network/listen.ts';
+import type { BlockMessages, Endpoint, NodeMessages, StorageMessages } from '../../network/messages/cluster.ts';
+import type { Backend } from '../backend.ts';
+import { answerLocally, type LocalNode, masterBackend } from '../local-node.ts';
+import { serveControls } from '../remote/controls.ts';
+import { serveDirectory } from '../remote/directory.ts';
+import { TransferHost } from '../remote/transfer-host.ts';
+import { advertisedAddress } from './advertise.ts';
+import { BlockTransferService } from './block-transfer-service.ts';
+import { ClusterBlocks } from './cluster-blocks.ts';
+import type { ClusterContext } from './cluster-context.ts';
+import { localMasterClient } from './master-client.ts';
+import { MasterCopies } from './master-copies.ts';
+import { Replicator } from './replicator.ts';
+import { serveCopies } from './serve-copies.ts';
+import type { NodeSettings, PeerOptions } from './settings.ts';
+
+/** A block up to this size goes with the answer that locates it, which saves its reader a round trip. */
+const MAX_INLINE_BYTES = 32 * KIB;
+
+/** Starts the first node of a cluster: a lone store, plus the master's endpoint and a listener. */
+export async function startMasterNode(node: LocalNode, address: string, settings: NodeSettings, peers: PeerOptions): Promise<Backend> {
+  const { storage } = node;
+  const master = await Master.open(storage, node.folder, { ...node.identity, rack: settings.rack }, true);
+  const endpoint = new BlockManagerMasterEndpoint(master, settings);
+  const transfers = new BlockTransferService(peers, storage.counters);
+  const copies = new MasterCopies(endpoint);
+  const sessions = new Map<Connection, NodeSession>();
+  const lone = masterBackend(node, master);
+  const backend: Backend = {
+    ...lone,
+    askMaster: answerLocally(master, {
+      repair: endpoint.repair,
+      torrent: new Torrent(master),
+      disconnect(member: BlockManagerInfo) {
+        for (const [connection, session] of sessions) if (session.member === member) connection.close();
+      },
+      // After the answer has been sent.
+      stop: () => setImmediate(() => started.onStopRequest?.()),
+    }),
+  };
+
+  const stopServing = () => {
+    endpoint.close();
+    transfers.close();
+    master.catalog.cleaner.close();
+  };
+  const listener = await listen({ ...peers, address }, (connection) => {
+    sessions.set(connection, serveMaster(connection, endpoint, copies, backend));
+    connection.onClose(() => sessions.delete(connection));
+  }).catch((error) => {
+    stopServing();
+    throw error;
+  });
+
+  const { self } = master.members;
+  self.node = endpoint.place({ ...self.node, address: advertisedAddress(listener.address, settings.advertise, self.node.host) });
+  const context: ClusterContext = {
+    self: self.node,
+    master: localMasterClient(new BlockSession(endpoint)),
+    transfers,
+    storage,
+    copies,
+    settings,
+    countsLocally: () => !self.isDraining,
+  };
+  const cluster = new ClusterBlocks(context, master.directory);
+  const replicator = new Replicator(context, cluster, copies);
+  lone.blocks.cluster = cluster;
+  self.endpoint = {
+    replicate: (location) => replicator.replicate(location),
+    getStats: () => storage.stats(),
+    // The catalog is this node's own index, so there is nothing to tell it, or to ask.
+    removeCopies: ignore,
+    setDraining: ignore,
+    findCopies: () => [],
+  };
+
+  const started: Backend = {
+    ...backend,
+    address: self.node.address,
+    async close() {
+      stopServing();
+      await listener.close();
+      await lone.close();
+    },
+  };
+  return started;
+}
+
+/** Any connection may be a client's, a node's, or one that only moves copies. */
+function serveMaster(connection: Connection, endpoint: BlockManagerMasterEndpoint, copies: MasterCopies, backend: Backend): NodeSession {
+  const { master } = endpoint;
+  const host = new TransferHost(connection, backend.counters);
+  const blocks = new BlockSession(endpoint);
+  const member = new NodeSession(endpoint, storageEndpointAt(connection));
+  serveCopies(connection, copies, host, backend.counters);
+  serveDirectory(connection, master.directory);
+  serveControls(connection, backend);
+  connection.serve<BlockMessages & NodeMessages>({
+    hello: () => blocks.hello(),
+    leaseWriteIds: () => blocks.leaseWriteIds(),
+    getTargets: () => blocks.getTargets(),
+    commit: (request) => blocks.commit(request),
+    locate: (key) => locateOrSend(master, key, member.member, host),
+    withdrawCopy: (withdrawal) => blocks.withdrawCopy(withdrawal),
+    registerBlockManager: (registration) => member.registerBlockManager(registration),
+    updateBlockInfo: (reports) => member.updateBlockInfo(reports),
+    endFullReport: () => member.endFullReport(),
+    heartbeat: (stats) => member.heartbeat(stats),
+  });
+  connection.onClose(() => {
+    blocks.close();
+    member.close();
+  });
+  return member;
+}
+
+function locateOrSend(master: Master, key: BlockKey, asker: BlockManagerInfo | undefined, host: TransferHost) {
+  const block = findReadable(master, key);
+  if (block === undefined) return undefined;
+  const isAskerHolder = asker?.blocks.has(block) ?? false;
+  // The size of live objects is a guess; and a copy on disk may be damaged, when its reader needs the other holders.
+  const isSafe = typeof block.memory === 'number' || (block.memory === undefined && holdersOf(block).length === 0);
+  const reader = block.sizeBytes <= MAX_INLINE_BYTES && isSafe && !isAskerHolder ? master.storage.open(block) : undefined;
+  return reader === undefined ? locationOf(block, master.members) : host.offerBlock(reader);
+}
+
+function storageEndpointAt(connection: Connection): Endpoint<StorageMessages> {
+  const node = connection.remote<StorageMessages>();
+  return {
+    removeCopies: (names) => node.call('removeCopies', names),
+    replicate: (location) => node.call('replicate', location),
+    findCopies: (query) => node.call('findCopies', query),
+    setDraining: (isDraining) => node.call('setDraining', isDraining),
+    getStats: () => node.call('getStats', undefined),
+  };
+}

@@ -1,0 +1,134 @@
+import { deferred, ignore } from '../../core/async.ts';
+import type { BlockKey } from '../../core/block-id.ts';
+import { BlockyardError } from '../../core/errors.ts';
+import type { BlockMessages, Location, NodeMessages, Welcome } from '../../network/messages/cluster.ts';
+import type { BlockManagerId } from '../../core/block-status.ts';
+import type { AskMaster } from '../../master/block-manager-master.ts';
+import { formatAddress } from '../../network/address.ts';
+import type { Connection } from '../../network/connection.ts';
+import { type Listener, listen } from '../../network/listen.ts';
+import type { Backend } from '../backend.ts';
+import type { LocalNode } from '../local-node.ts';
+import { RemoteControls } from '../remote/controls.ts';
+import { RemoteDirectory } from '../remote/directory.ts';
+import { TransferHost } from '../remote/transfer-host.ts';
+import { advertisedAddress } from './advertise.ts';
+import { BlockTransferService } from './block-transfer-service.ts';
+import { ClusterBlocks } from './cluster-blocks.ts';
+import type { ClusterContext } from './cluster-context.ts';
+import { RemoteMasterClient } from './master-client.ts';
+import { MasterLink } from './master-link.ts';
+import { MemberCopies } from './member-copies.ts';
+import { Membership } from './membership.ts';
+import { Replicator } from './replicator.ts';
+import { serveCopies } from './serve-copies.ts';
+import type { NodeSettings, PeerOptions } from './settings.ts';
+import { findCopies, serveStorageEndpoint } from './storage-endpoint.ts';
+
+/** A node that holds copies for a master elsewhere. */
+export class MemberNode {
+  readonly #node: LocalNode;
+  readonly #settings: NodeSettings;
+  readonly #peers: PeerOptions;
+  readonly #copies: MemberCopies;
+  readonly #membership: Membership;
+  readonly #link: MasterLink;
+  readonly #transfers: BlockTransferService;
+  /** The master may order a copy as soon as the node has registered, which is before it can fetch one. */
+  readonly #replicator = deferred<Replicator>();
+  #listening: Promise<Listener> | undefined;
+
+  constructor(node: LocalNode, masterAddress: string, settings: NodeSettings, peers: PeerOptions) {
+    this.#node = node;
+    this.#settings = settings;
+    this.#peers = peers;
+    this.#copies = new MemberCopies(node.identity.id, node.storage);
+    this.#membership = new Membership(node, this.#copies);
+    this.#transfers = new BlockTransferService(peers, node.storage.counters);
+    this.#link = new MasterLink(masterAddress, peers, async (connection) => {
+      const replicate = async (location: Location) => (await this.#replicator.promise).replicate(location);
+      serveStorageEndpoint(connection, node.storage, this.#copies, replicate);
+      await this.#register(connection);
+    });
+  }
+
+  async start(signal: AbortSignal | undefined): Promise<Backend> {
+    try {
+      await this.#link.start(signal);
+    } catch (error) {
+      await this.#stopServing();
+      throw error;
+    }
+    const { storage } = this.#node;
+    const copies = this.#copies;
+    const { node: self, position } = this.#membership.welcome as Welcome;
+    const context: ClusterContext = {
+      self,
+      master: new RemoteMasterClient(this.#link, storage.counters),
+      transfers: this.#transfers,
+      storage,
+      copies,
+      settings: this.#settings,
+      countsLocally: (level) => !copies.isDraining && (!level.useDisk || this.#membership.welcome?.keepsDisk === true),
+    };
+    const blocks = new ClusterBlocks(context, new RemoteDirectory(this.#link));
+    const controls = new RemoteControls(this.#link);
+    this.#replicator.resolve(new Replicator(context, blocks, copies));
+    return {
+      ...this.#node.resources(),
+      clusterId: position.clusterId,
+      address: self.address,
+      blocks,
+      askMaster: this.#answeringOwnCalls(controls.askMaster),
+      events: controls.events,
+      close: async () => {
+        await this.#membership.leave();
+        await this.#stopServing();
+        await this.#node.close();
+      },
+    };
+  }
+
+  /** The node listens only now, because by default it does so on whichever interface reaches the master. */
+  async #register(connection: Connection): Promise<BlockManagerId> {
+    const { listen: wanted, advertise, rack } = this.#settings;
+    const { identity, storage } = this.#node;
+    const reachableHost = connection.localHost ?? identity.host;
+    const address = wanted ?? formatAddress({ host: reachableHost, port: 0 });
+    this.#listening ??= listen({ ...this.#peers, address }, (peer) => {
+      serveCopies(peer, this.#copies, new TransferHost(peer, storage.counters), storage.counters);
+      peer.serve<Pick<BlockMessages & NodeMessages, 'hello' | 'registerBlockManager'>>({ hello: this.#redirect, registerBlockManager: this.#redirect });
+    });
+    const listener = await this.#listening.catch((cause) => {
+      throw new BlockyardError('ERR_INVALID_OPTION', cause.message, { cause });
+    });
+    const self = { ...identity, rack, address: advertisedAddress(listener.address, advertise, reachableHost) };
+    return (await this.#membership.register(connection, self)).node;
+  }
+
+  readonly #redirect = (): never => {
+    const message = `Node ${this.#copies.nodeId} is not the master. Use the master's address, ${this.#settings.join}.`;
+    throw new BlockyardError('ERR_INVALID_OPTION', message);
+  };
+
+  #answeringOwnCalls(askMaster: AskMaster): AskMaster {
+    return (name, args, signal) => {
+      if (name === 'registerAgain') return this.#link.run((connection) => this.#register(connection), 'repeat', signal) as Promise<never>;
+      if (name === 'reportAgain') return this.#link.run(() => this.#report(args as BlockKey), 'repeat', signal) as Promise<never>;
+      return askMaster(name, args, signal);
+    };
+  }
+
+  async #report(key: BlockKey): Promise<boolean> {
+    const copies = this.#copies;
+    const names = (await findCopies(copies, { key })).map(({ writeId }) => [key, writeId] as const);
+    await copies.reporter.send(names.flatMap((name) => copies.find(name) ?? []));
+    return names.some((name) => copies.find(name) !== undefined);
+  }
+
+  async #stopServing(): Promise<void> {
+    this.#link.close();
+    this.#transfers.close();
+    await this.#listening?.then((listener) => listener.close(), ignore);
+  }
+}

@@ -1,0 +1,81 @@
+import { ignore } from '../../core/async.ts';
+import type { BlockManagerId } from '../../core/block-status.ts';
+import { BlockyardError } from '../../core/errors.ts';
+import type { Connection } from '../../network/connection.ts';
+import type { CatalogPosition, NodeMessages, Welcome } from '../../network/messages/cluster.ts';
+import type { LocalNode } from '../local-node.ts';
+import type { MemberCopies } from './member-copies.ts';
+
+const LAST_BEAT_MS = 500;
+
+/** A node's side of belonging to a cluster: it registers, reports all its copies, and then sends heartbeats. */
+export class Membership {
+  /** The master's answer to the last registration. */
+  welcome: Welcome | undefined;
+  readonly #node: LocalNode;
+  readonly #copies: MemberCopies;
+  #heartbeats: NodeJS.Timeout | undefined;
+  #connection: Connection | undefined;
+
+  constructor(node: LocalNode, copies: MemberCopies) {
+    const { master, nodeId } = node.folder.saved;
+    if (master !== undefined && (master.members.length > 0 || node.storage.locks.index.size > 0)) {
+      const message = `The folder of node ${nodeId} has blocks and a catalog of its own, so it cannot join another cluster.`;
+      throw new BlockyardError('ERR_CLUSTER_MISMATCH', `${message} Open it without "join", or use an empty folder.`);
+    }
+    this.#node = node;
+    this.#copies = copies;
+  }
+
+  async register(connection: Connection, self: BlockManagerId): Promise<Welcome> {
+    const { storage, folder } = this.#node;
+    const copies = this.#copies;
+    const master = connection.remote<NodeMessages>();
+    const welcome = await master.call('registerBlockManager', {
+      node: self,
+      incarnation: copies.incarnation,
+      isDurable: storage.disk.isDurable,
+      isDraining: copies.isDraining,
+      stats: storage.stats(),
+      position: folder.saved.position,
+    });
+    this.welcome = welcome;
+    if (!welcome.isRecovering) {
+      await this.#remember(welcome.position);
+      this.#startHeartbeats(connection, welcome.heartbeatIntervalMs);
+    }
+    copies.reporter.master = master;
+    for await (const batch of copies.all()) await copies.reporter.send(batch, welcome.isRecovering);
+    await master.call('endFullReport', undefined);
+    return welcome;
+  }
+
+  /** One last heartbeat, if it is answered soon, so that the folder remembers how far the catalog had come. */
+  async leave(): Promise<void> {
+    clearInterval(this.#heartbeats);
+    if (this.#connection !== undefined) await this.#beat(this.#connection, AbortSignal.timeout(LAST_BEAT_MS));
+  }
+
+  #startHeartbeats(connection: Connection, intervalMs: number): void {
+    clearInterval(this.#heartbeats);
+    const heartbeats = setInterval(() => this.#beat(connection), intervalMs).unref();
+    this.#heartbeats = heartbeats;
+    this.#connection = connection;
+    connection.onClose(() => clearInterval(heartbeats));
+  }
+
+  /** A master that is silent, or gone, is the link's to notice. */
+  #beat(connection: Connection, signal?: AbortSignal): Promise<void> {
+    const answer = connection.remote<NodeMessages>().call('heartbeat', this.#node.storage.stats(), { signal });
+    return answer.then((position) => this.#remember(position)).catch(ignore);
+  }
+
+  async #remember(position: CatalogPosition): Promise<void> {
+    const { folder } = this.#node;
+    const known = folder.saved.position;
+    if (known?.runId === position.runId && known.sequence === position.sequence) return;
+    folder.saved.position = position;
+    folder.saved.master = undefined;
+    await folder.save();
+  }
+}

@@ -1,0 +1,34 @@
+import { idOf } from '../../core/block-id.ts';
+import type { Connection } from '../../network/connection.ts';
+import type { CopyReport, Location, StorageMessages } from '../../network/messages/cluster.ts';
+import type { BlockStorage } from '../../storage/block-storage.ts';
+import { blockKeyOf, type MemberCopies } from './member-copies.ts';
+
+/** Carries out the master's orders on a member node. */
+export function serveStorageEndpoint(
+  connection: Connection,
+  storage: BlockStorage,
+  copies: MemberCopies,
+  replicate: (location: Location) => Promise<void>,
+): void {
+  connection.serve<StorageMessages>({
+    removeCopies: (names) => copies.removeAll(names),
+    replicate,
+    findCopies: (query) => findCopies(copies, query),
+    setDraining: (isDraining) => {
+      copies.isDraining = isDraining;
+    },
+    getStats: () => storage.stats(),
+  });
+}
+
+export async function findCopies(copies: MemberCopies, { key, prefix = '' }: { key?: string; prefix?: string }) {
+  const found: CopyReport[] = [];
+  for await (const batch of copies.all()) {
+    for (const block of batch) {
+      const candidate = blockKeyOf(block);
+      if (key === undefined ? idOf(candidate).startsWith(prefix) : candidate === key) found.push(copies.describe(block));
+    }
+  }
+  return found.filter(({ tiers }) => tiers !== 0);
+}

@@ -1,0 +1,95 @@
+import { andFinally, andThen, type MaybePromise } from '../../core/async.ts';
+import type { BlockKey } from '../../core/block-id.ts';
+import type { BlockReader } from '../../core/blocks.ts';
+import type { Encoding } from '../../core/encoding.ts';
+import { ManagedBuffer } from '../../core/managed-buffer.ts';
+import { NONE } from '../../memory/arena.ts';
+import type { MemoryManager } from '../../memory/memory-manager.ts';
+import { noRoomToPin } from '../../storage/local-readers.ts';
+import type { OfferedBlock } from './transfer-client.ts';
+
+interface SharedLoad {
+  pins: number;
+  extent: number;
+  bytes: MaybePromise<Buffer> | undefined;
+}
+
+/** Blocks from elsewhere that are pinned here. Each is loaded once, within the budget, and freed with its last pin. */
+export class PinnedCopies {
+  readonly #memory: MemoryManager;
+  readonly #loads = new Map<number, SharedLoad>();
+
+  constructor(memory: MemoryManager) {
+    this.#memory = memory;
+  }
+
+  /** Whatever the outcome, the caller owes one `unpin` once it has settled. */
+  pin(key: BlockKey, reader: BlockReader): MaybePromise<Buffer> {
+    const load = this.#loads.get(reader.writeId) ?? { pins: 0, extent: NONE, bytes: undefined };
+    this.#loads.set(reader.writeId, load);
+    load.pins++;
+    load.bytes ??= andThen(this.#memory.allocate(reader.sizeBytes, { use: 'storage', group: 0, spareHot: false }), (extent) => {
+      if (extent === NONE) throw noRoomToPin(key, reader.sizeBytes);
+      const { arena } = this.#memory;
+      arena.pin(extent);
+      load.extent = extent;
+      const bytes = arena.view(extent, 0, reader.sizeBytes);
+      return andThen(reader.read(0, bytes), () => bytes);
+    });
+    return load.bytes;
+  }
+
+  unpin(writeId: number): void {
+    const load = this.#loads.get(writeId);
+    if (load === undefined || --load.pins > 0) return;
+    this.#loads.delete(writeId);
+    if (load.extent === NONE) return;
+    this.#memory.arena.unpin(load.extent);
+    this.#memory.free(load.extent, 'storage');
+  }
+}
+
+/** Reads a version whose content another process has, or has just sent. */
+export class FetchedReader extends ManagedBuffer implements BlockReader {
+  readonly sizeBytes: number;
+  readonly writeId: number;
+  readonly encoding: Encoding;
+  readonly liveValues = undefined;
+  readonly #key: BlockKey;
+  readonly #content: ManagedBuffer;
+  readonly #pins: PinnedCopies;
+  #pinCount = 0;
+
+  constructor(key: BlockKey, { content, writeId, encoding }: OfferedBlock, pins: PinnedCopies) {
+    super();
+    this.sizeBytes = content.sizeBytes;
+    this.writeId = writeId;
+    this.encoding = encoding;
+    this.#key = key;
+    this.#content = content;
+    this.#pins = pins;
+  }
+
+  read(position: number, target: Buffer): MaybePromise<void> {
+    return this.#content.read(position, target);
+  }
+
+  override peek(position: number, length: number): Buffer | undefined {
+    return this.#content.peek(position, length);
+  }
+
+  pin(): MaybePromise<Buffer> {
+    this.#pinCount++;
+    // The load writes into the arena, so it has to end before a release can free that memory.
+    this.retain();
+    return andFinally(
+      () => this.#pins.pin(this.#key, this),
+      () => this.release(),
+    );
+  }
+
+  protected dispose(): void {
+    for (; this.#pinCount > 0; this.#pinCount--) this.#pins.unpin(this.writeId);
+    this.#content.release();
+  }
+}

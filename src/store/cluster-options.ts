@@ -1,0 +1,80 @@
+import { checkBoolean, checkFunction, checkText } from '../core/checks.ts';
+import { BlockyardError, invalidOption } from '../core/errors.ts';
+import { type Duration, parseDuration, SECOND_MS } from '../core/units.ts';
+import { type ReplicationPolicy, rackAwarePolicy, randomPolicy } from '../master/replication-policy.ts';
+import { type TopologyMapper, topologyFromFile } from '../master/topology.ts';
+import type { NetworkSettings, NodeSettings } from '../node/cluster/settings.ts';
+
+/** How a process reaches the others. */
+export interface NetworkOptions {
+  /** The cluster's secret, of at least 32 characters. `blockyard secret` makes one. */
+  readonly secret?: string;
+  /** How long a call waits for the master, or for a silent node. The default is 30 s. */
+  readonly timeout?: Duration;
+  /** With `false`, processes on one host stay on TLS rather than switch to a Unix socket. */
+  readonly sameHostSocket?: boolean;
+  /** Which nodes get the copies of this process's writes, and at the master of repairs. The default is `'rack-aware'`. */
+  readonly replicationPolicy?: 'rack-aware' | 'random' | ReplicationPolicy;
+}
+
+/** What makes a store a node of a cluster. */
+export interface ClusterOptions extends NetworkOptions {
+  /** The `host:port` to listen on; port 0 takes a free one. Without `join`, this node runs the master. */
+  readonly listen?: string;
+  /** The master's address. Without `listen`, the node takes a free port on the interface that reaches the master. */
+  readonly join?: string;
+  /** The `host:port` that others should dial, if that is not where the node listens. */
+  readonly advertise?: string;
+  /** This node's rack, for spreading replicas. */
+  readonly rack?: string;
+  /** At the master: the racks of nodes that name none, as a function or the path of a file of `host=rack` lines. */
+  readonly topology?: TopologyMapper | string;
+  /** At the master: how long a node may be silent before its blocks are repaired. The default is 30 s. */
+  readonly heartbeatTimeout?: Duration;
+}
+
+export const NETWORK_OPTIONS = ['secret', 'timeout', 'sameHostSocket', 'replicationPolicy'];
+export const CLUSTER_OPTIONS = ['listen', 'join', 'advertise', 'rack', 'topology', 'heartbeatTimeout', ...NETWORK_OPTIONS];
+
+const DEFAULT_TIMEOUT_MS = 30 * SECOND_MS;
+/** Node's timers overflow beyond this. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+export function timeoutOf(name: string, value: Duration | undefined): number {
+  return value === undefined ? DEFAULT_TIMEOUT_MS : Math.min(parseDuration(name, value), MAX_TIMEOUT_MS);
+}
+
+export function networkSettingsOf(options: NetworkOptions): NetworkSettings {
+  return {
+    secret: options.secret,
+    timeoutMs: timeoutOf('timeout', options.timeout),
+    sameHostSocket: checkBoolean('sameHostSocket', options.sameHostSocket ?? true),
+    replicationPolicy: policyOf(options.replicationPolicy ?? 'rack-aware'),
+  };
+}
+
+/** `undefined` for an embedded store, which must then have none of these options. */
+export function nodeSettingsOf(options: ClusterOptions): NodeSettings | undefined {
+  const { listen, join, advertise, rack, topology } = options;
+  if (listen === undefined && join === undefined) {
+    const stray = CLUSTER_OPTIONS.find((name) => options[name as keyof ClusterOptions] !== undefined);
+    if (stray === undefined) return undefined;
+    throw new BlockyardError('ERR_INVALID_OPTION', `"${stray}" is for a node of a cluster. Add "listen" or "join".`);
+  }
+  return {
+    ...networkSettingsOf(options),
+    listen,
+    join,
+    advertise,
+    rack: rack === undefined ? undefined : checkText('rack', rack),
+    topology: typeof topology === 'string' ? topologyFromFile(topology) : topology && checkFunction('topology', topology),
+    heartbeatTimeoutMs: timeoutOf('heartbeatTimeout', options.heartbeatTimeout),
+  };
+}
+
+function policyOf(policy: NonNullable<NetworkOptions['replicationPolicy']>): ReplicationPolicy {
+  if (policy === 'rack-aware') return rackAwarePolicy;
+  if (policy === 'random') return randomPolicy;
+  if (typeof policy.prioritize === 'function') return policy;
+  throw invalidOption('replicationPolicy', "'rack-aware', 'random' or an object with a prioritize method", policy);
+}

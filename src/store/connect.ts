@@ -1,0 +1,34 @@
+import { checkOptions, checkText } from '../core/checks.ts';
+import { NETWORK_OPTIONS, type NetworkOptions, networkSettingsOf, timeoutOf } from './cluster-options.ts';
+import { BUDGET_OPTIONS, type BudgetOptions, serializersOf, storageOptionsOf } from './options.ts';
+import { Store } from './store.ts';
+
+/** The options of `connect`. The budget is for the client's own pins and operators. */
+export interface ConnectOptions extends BudgetOptions, NetworkOptions {}
+
+/** The options of `connect` through a folder, which needs no secret: only the folder's user can reach its owner. */
+export interface ConnectFolderOptions extends BudgetOptions, Pick<NetworkOptions, 'timeout'> {
+  /** The `dir` of a store that is open on this machine. */
+  readonly dir: string;
+}
+
+/** A store that holds no blocks of its own, and so may exit at any time. Give the master's address, or a folder. */
+export function connect(address: string, options: ConnectOptions): Promise<Store>;
+export function connect(options: ConnectFolderOptions): Promise<Store>;
+export async function connect(target: string | ConnectFolderOptions, options: ConnectOptions = {}): Promise<Store> {
+  if (typeof target === 'object') return connectToFolder(target);
+  checkOptions('connect', options, [...BUDGET_OPTIONS, ...NETWORK_OPTIONS]);
+  const serializers = serializersOf(options);
+  const storage = storageOptionsOf(options, serializers);
+  const { openClient } = await import('../node/cluster/open-client.ts');
+  return new Store(await openClient(target, storage, networkSettingsOf(options), options.signal), serializers);
+}
+
+async function connectToFolder(options: ConnectFolderOptions): Promise<Store> {
+  checkOptions('connect', options, ['dir', 'timeout', ...BUDGET_OPTIONS]);
+  const serializers = serializersOf(options);
+  const storage = storageOptionsOf({ ...options, dir: undefined }, serializers);
+  const dialing = { timeoutMs: timeoutOf('timeout', options.timeout), signal: options.signal };
+  const { connectToGateway } = await import('../node/gateway.ts');
+  return new Store(await connectToGateway(checkText('dir', options.dir), storage, dialing), serializers);
+}

@@ -1,0 +1,29 @@
+import { abortable, ignore } from '../core/async.ts';
+import { checkOptions } from '../core/checks.ts';
+import type { Backend } from '../node/backend.ts';
+import { openEmbedded, type StorageOptions } from '../node/local-node.ts';
+import { CLUSTER_OPTIONS, type ClusterOptions, nodeSettingsOf } from './cluster-options.ts';
+import { FOLDER_OPTIONS, type FolderOptions, serializersOf, storageOptionsOf } from './options.ts';
+import { Store } from './store.ts';
+
+/** The options of `openStore`. */
+export interface StoreOptions extends FolderOptions, ClusterOptions {}
+
+/** Opens a store in this thread: embedded, or with `listen` or `join` as a node of a cluster. */
+export async function openStore(options: StoreOptions = {}): Promise<Store> {
+  checkOptions('openStore', options, [...FOLDER_OPTIONS, ...CLUSTER_OPTIONS]);
+  const serializers = serializersOf(options);
+  const opening = openBackend(storageOptionsOf(options, serializers), options);
+  return new Store(await abortable(opening, options.signal, (late) => late.close().catch(ignore)), serializers);
+}
+
+/** The network is loaded only by a store that uses it. */
+async function openBackend(storage: StorageOptions, options: StoreOptions): Promise<Backend> {
+  const settings = nodeSettingsOf(options);
+  const backend =
+    settings === undefined
+      ? await openEmbedded(storage)
+      : await (await import('../node/cluster/open-node.ts')).openNode(storage, settings, options.signal);
+  const { dir } = storage.disk;
+  return dir === undefined ? backend : (await import('../node/gateway.ts')).withGateway(backend, dir);
+}

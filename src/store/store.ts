@@ -1,0 +1,99 @@
+import { EventEmitter, once, setMaxListeners } from 'node:events';
+import type { SerializerManager } from '../codec/serializer-manager.ts';
+import { abortable, ignore, type MaybePromise, withEither } from '../core/async.ts';
+import type { StoreEvents } from '../core/block-status.ts';
+import { checkChoice, checkFunction } from '../core/checks.ts';
+import { storeClosed } from '../core/errors.ts';
+import type { StoreStats } from '../core/stats.ts';
+import { type AskMaster, BlockManagerMaster, type WaitOptions } from '../master/block-manager-master.ts';
+import type { Backend } from '../node/backend.ts';
+import { signalOf } from './block-calls.ts';
+import { ComputeCalls } from './compute-calls.ts';
+import { NO_OPTIONS } from './put-options.ts';
+import { runTask, type Task } from './task.ts';
+
+const EVENT_NAMES = ['blockUpdated', 'blockRemoved', 'blockManagerAdded', 'blockManagerRemoved'] as const;
+
+/** Blocks under one memory budget. `openStore`, `attach` and `connect` each give one, and all behave alike. */
+export class Store extends ComputeCalls implements AsyncDisposable {
+  /** This node's id. A thread has its owner's. */
+  readonly id: string;
+  /** The `host:port` that others give as `join`, or to `connect`. Only a node of a cluster has one. */
+  readonly address: string | undefined;
+  /** The cluster's master. An embedded store is a cluster of one. */
+  readonly master: BlockManagerMaster;
+  readonly #backend: Backend;
+  readonly #closing: AbortController;
+  readonly #listeners = new EventEmitter().setMaxListeners(0);
+  #unsubscribe: (() => void) | undefined;
+  #closed: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(backend: Backend, serializers: SerializerManager) {
+    const closing = new AbortController();
+    setMaxListeners(0, closing.signal);
+    const ask: AskMaster = (name, args, signal) =>
+      withEither(closing.signal, signal, async (either) => abortable(backend.askMaster(name, args, either), either));
+    const { id, clusterId, blocks, pages, spill } = backend;
+    const keepCopy = (key: string, signal?: AbortSignal) => ask('keepCopy', { key, nodeId: id }, signal);
+    super({ blocks, pages, spill, serializers, nodeId: id, clusterId, keepCopy, closed: closing.signal });
+    this.id = id;
+    this.address = backend.address;
+    this.master = new BlockManagerMaster(ask, id);
+    this.#backend = backend;
+    this.#closing = closing;
+    backend.onStopRequest = () => this.close().catch(ignore);
+  }
+
+  /** Resolves once the store has begun to close, by `close()` or by `master.stop()`. */
+  get closing(): Promise<void> {
+    const { signal } = this.#closing;
+    return signal.aborted ? Promise.resolve() : once(signal, 'abort').then(ignore);
+  }
+
+  /** Runs `work` in a scope of its own, and then releases every pin, lock and page that it took through `task`. */
+  async task<T>(work: (task: Task) => MaybePromise<T>, options: WaitOptions = NO_OPTIONS): Promise<T> {
+    checkFunction('work', work);
+    return withEither(this.context.closed, signalOf('task', options), (signal) => runTask(this.context, work, signal));
+  }
+
+  /** This node's memory, disk and counters. A thread gets its owner's, and a client those of its own budget. */
+  async stats(): Promise<StoreStats> {
+    this.usable();
+    return this.#backend.stats();
+  }
+
+  /** Listens to the whole cluster. A listener runs after the change, and what it throws is an uncaught exception. */
+  on<Name extends keyof StoreEvents>(name: Name, listener: (...event: StoreEvents[Name]) => void): this {
+    this.usable();
+    this.#listeners.on(checkChoice('event', name, EVENT_NAMES), checkFunction('listener', listener) as () => void);
+    this.#unsubscribe ??= this.#backend.events.subscribe(([event, details]) => this.#listeners.emit(event, details));
+    return this;
+  }
+
+  /** Removes a listener that `on` added. */
+  off<Name extends keyof StoreEvents>(name: Name, listener: (...event: StoreEvents[Name]) => void): this {
+    this.#listeners.off(name, listener as () => void);
+    if (this.#listeners.eventNames().length > 0) return this;
+    this.#unsubscribe?.();
+    this.#unsubscribe = undefined;
+    return this;
+  }
+
+  /** Finishes the commits under way, fails whatever else is, and frees the folder. It does not drain a node. */
+  close(): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  /** The same as `close`, for `await using`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(): Promise<void> {
+    this.#closing.abort(storeClosed());
+    this.#unsubscribe?.();
+    await this.#backend.close();
+  }
+}

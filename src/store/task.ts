@@ -1,0 +1,42 @@
+import { setMaxListeners } from 'node:events';
+import type { MaybePromise } from '../core/async.ts';
+import { BlockyardError } from '../core/errors.ts';
+import type { DataContext } from '../data/context.ts';
+import { TaskMemoryManager } from '../memory/task-memory-manager.ts';
+import { ComputeCalls } from './compute-calls.ts';
+import { taskBlocks } from './task-blocks.ts';
+
+/** A scope with the store's calls on blocks and its operators. The pins, streams and memory that they take end with it. */
+export class Task extends ComputeCalls {
+  /** The task's share of execution memory, for a `MemoryConsumer`. */
+  readonly memory: TaskMemoryManager;
+  /** Aborts when the task ends, however that comes about. */
+  readonly signal: AbortSignal;
+
+  /** @internal */
+  constructor(context: DataContext & { readonly task: TaskMemoryManager }) {
+    super(context);
+    this.memory = context.task;
+    this.signal = context.closed;
+  }
+}
+
+export async function runTask<T>(store: DataContext, work: (task: Task) => MaybePromise<T>, signal: AbortSignal): Promise<T> {
+  const ending = new AbortController();
+  setMaxListeners(0, ending.signal);
+  const blocks = taskBlocks(store.blocks, ending.signal);
+  const memory = new TaskMemoryManager(store.pages, ending.signal);
+  const onAbort = () => ending.abort(signal.reason);
+  signal.addEventListener('abort', onAbort);
+  try {
+    // An abort only tells the work to stop. Its pins and pages stay until it has, since it may still be using them.
+    const result = await work(new Task({ ...store, blocks, task: memory, closed: ending.signal }));
+    signal.throwIfAborted();
+    return result;
+  } finally {
+    signal.removeEventListener('abort', onAbort);
+    ending.abort(new BlockyardError('ERR_INVALID_STATE', 'The task has ended. Finish its work before it returns.'));
+    blocks.releaseAll();
+    memory.close();
+  }
+}

@@ -10,7 +10,13 @@ export { StorageLevel, type StorageLevelName } from './core/storage-level.ts';
 export type { Duration, Size } from './core/units.ts';
 export type { Dataset } from './data/dataset.ts';
 export type { Pin } from './data/pin.ts';
-export type { AskOptions, BlockManagerMaster, NodeRef, RemoveOptions, WaitOptions } from './master/block-manager-master.ts';
+export type {
+  AskOptions,
+  BlockManagerMaster,
+  NodeRef,
+  RemoveOptions,
+  WaitOptions,
+} from './master/block-manager-master.ts';
 export type { CopyStatus, MemoryStatus, StorageStatus } from './master/master-queries.ts';
 export type { ReplicationPolicy } from './master/replication-policy.ts';
 export type { TopologyMapper } from './master/topology.ts';

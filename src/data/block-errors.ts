@@ -8,7 +8,9 @@ export function notFound(key: BlockKey): BlockyardError {
 
 export function wrongType(key: BlockKey, encoding: Encoding, call: string): BlockyardError {
   const [content, reader] =
-    encoding === Encoding.Records ? ['records', 'values()'] : [encoding === Encoding.Value ? 'a value' : 'bytes', 'get()'];
+    encoding === Encoding.Records
+      ? ['records', 'values()']
+      : [encoding === Encoding.Value ? 'a value' : 'bytes', 'get()'];
   const message = `Block ${showKey(key)} holds ${content}, which ${call} cannot read. Use ${reader}.`;
   return new BlockyardError('ERR_BLOCK_TYPE', message);
 }

@@ -2,10 +2,18 @@ import { abortable, ignore, type MaybePromise } from '../core/async.ts';
 import type { Source } from '../core/records.ts';
 
 /** Like `for await`, except that an abort ends it even while the source is silent. */
-export async function consume<T>(source: Source<T>, signal: AbortSignal, use: (item: T) => MaybePromise<void>): Promise<void> {
+export async function consume<T>(
+  source: Source<T>,
+  signal: AbortSignal,
+  use: (item: T) => MaybePromise<void>,
+): Promise<void> {
   const iterator = Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
   try {
-    for (let step = await abortable(iterator.next(), signal); !step.done; step = await abortable(iterator.next(), signal)) {
+    for (
+      let step = await abortable(iterator.next(), signal);
+      !step.done;
+      step = await abortable(iterator.next(), signal)
+    ) {
       await use(step.value);
       signal.throwIfAborted();
     }

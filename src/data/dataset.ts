@@ -66,13 +66,22 @@ export class Dataset<T> {
   }
 }
 
-export async function findDataset<T>(context: DataContext, name: string, signal?: AbortSignal): Promise<Dataset<T> | undefined> {
+export async function findDataset<T>(
+  context: DataContext,
+  name: string,
+  signal?: AbortSignal,
+): Promise<Dataset<T> | undefined> {
   const manifest = await readDescription<Manifest>(context, datasetKey(name), signal);
   return manifest && new Dataset(context, name, manifest);
 }
 
 /** The partitions belong to this call until the manifest commits, so a failure or a crash leaves none behind. */
-export function persist<T>(context: DataContext, name: string, records: Records<T>, policy: WritePolicy): Promise<Dataset<T>> {
+export function persist<T>(
+  context: DataContext,
+  name: string,
+  records: Records<T>,
+  policy: WritePolicy,
+): Promise<Dataset<T>> {
   const key = datasetKey(name);
   return withEither(context.closed, policy.signal, async (signal) => {
     const writer = new PartitionWriter(context, { ...policy, ttlMs: undefined, signal });

@@ -9,7 +9,11 @@ export async function putDescription(context: DataContext, key: BlockKey, descri
   await context.blocks.put(key, Encoding.Buffer, Buffer.from(JSON.stringify(description)), policy);
 }
 
-export async function readDescription<T>(context: DataContext, key: BlockKey, signal?: AbortSignal): Promise<T | undefined> {
+export async function readDescription<T>(
+  context: DataContext,
+  key: BlockKey,
+  signal?: AbortSignal,
+): Promise<T | undefined> {
   const bytes = (await getValue(context, key, signal)) as Buffer | undefined;
   return bytes && JSON.parse(bytes.toString());
 }

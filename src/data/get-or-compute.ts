@@ -6,10 +6,17 @@ import type { DataContext } from './context.ts';
 import { putValue, takeValue } from './values.ts';
 
 type Build = (signal: AbortSignal) => MaybePromise<unknown>;
-type Lookup = { readonly isFound: true; readonly value: unknown } | { readonly isFound: false; readonly unreadableWriteId?: number };
+type Lookup =
+  | { readonly isFound: true; readonly value: unknown }
+  | { readonly isFound: false; readonly unreadableWriteId?: number };
 
 /** Reads the block, or builds it under the master's claim, which only one caller in the cluster holds at a time. */
-export async function getOrCompute(context: DataContext, key: BlockKey, build: Build, policy: WritePolicy): Promise<unknown> {
+export async function getOrCompute(
+  context: DataContext,
+  key: BlockKey,
+  build: Build,
+  policy: WritePolicy,
+): Promise<unknown> {
   let lookup = await lookUp(context, key, policy.signal);
   if (lookup.isFound) return lookup.value;
   return withEither(context.closed, policy.signal, async (signal) => {
@@ -38,7 +45,13 @@ async function lookUp(context: DataContext, key: BlockKey, signal: AbortSignal |
   }
 }
 
-async function buildAndStore(context: DataContext, key: BlockKey, build: Build, policy: WritePolicy, signal: AbortSignal) {
+async function buildAndStore(
+  context: DataContext,
+  key: BlockKey,
+  build: Build,
+  policy: WritePolicy,
+  signal: AbortSignal,
+) {
   // A signal of the build's own, so that the listeners it adds do not pile up on the store's.
   const value = await withEither(signal, new AbortController().signal, async (own) => abortable(build(own), own));
   try {

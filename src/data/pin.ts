@@ -47,7 +47,11 @@ export function pinReader(key: BlockKey, reader: BlockReader, signal: AbortSigna
   }
 }
 
-function pinOnceLoaded(reader: BlockReader, loading: Promise<Buffer>, signal: AbortSignal | undefined): MaybePromise<Pin> {
+function pinOnceLoaded(
+  reader: BlockReader,
+  loading: Promise<Buffer>,
+  signal: AbortSignal | undefined,
+): MaybePromise<Pin> {
   const pinned = loading.then(
     (bytes) => new Pin(reader, bytes),
     (error) => {

@@ -54,7 +54,11 @@ export interface ByteRange {
 
 /** The block is opened by the first read, so a stream that is never read holds nothing. */
 export function streamBlock(context: DataContext, key: BlockKey, range: ByteRange, signal?: AbortSignal): Readable {
-  return Readable.from(chunksOf(context, key, range, signal), { objectMode: false, highWaterMark: CHUNK_BYTES, signal });
+  return Readable.from(chunksOf(context, key, range, signal), {
+    objectMode: false,
+    highWaterMark: CHUNK_BYTES,
+    signal,
+  });
 }
 
 async function* chunksOf(context: DataContext, key: BlockKey, { start, end }: ByteRange, signal?: AbortSignal) {

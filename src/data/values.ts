@@ -20,7 +20,12 @@ export function putValue(
 ): MaybePromise<BlockStatus | undefined> {
   const encoding = serializers.encodingOf(value);
   const isLive = policy.level.deserialized && encoding === Encoding.Value;
-  return blocks.put(key, encoding, isLive ? new LiveValue(serializers, value) : serializers.encode(value, encoding), policy);
+  return blocks.put(
+    key,
+    encoding,
+    isLive ? new LiveValue(serializers, value) : serializers.encode(value, encoding),
+    policy,
+  );
 }
 
 export function getValue(context: DataContext, key: BlockKey, signal: AbortSignal | undefined): MaybePromise<unknown> {

@@ -117,7 +117,8 @@ export class BlockManagerMaster {
   async removeBroadcast(broadcastId: number, options: RemoveOptions & { keepOrigin?: boolean } = {}): Promise<number> {
     checkOptions('removeBroadcast', options, ['blocking', 'keepOrigin', 'signal']);
     checkInteger('broadcastId', broadcastId, 0);
-    if (!checkBoolean('keepOrigin', options.keepOrigin ?? false)) return this.#removeGroup('broadcast', broadcastId, options);
+    if (!checkBoolean('keepOrigin', options.keepOrigin ?? false))
+      return this.#removeGroup('broadcast', broadcastId, options);
     return waitIfBlocking(options, () => this.#ask('removeFetchedCopies', broadcastId, options.signal));
   }
 
@@ -143,7 +144,11 @@ export class BlockManagerMaster {
 
   /** Each copy of a block: where it is, and in which tier. */
   async getBlockStatus(id: string | BlockId, options: AskOptions = {}): Promise<CopyStatus[]> {
-    return this.#ask('getBlockStatus', { key: keyOf(id), askNodes: askNodesOf('getBlockStatus', options) }, options.signal);
+    return this.#ask(
+      'getBlockStatus',
+      { key: keyOf(id), askNodes: askNodesOf('getBlockStatus', options) },
+      options.signal,
+    );
   }
 
   /** The ids, of any kind, that start with a prefix or that a function accepts. For very many, use `store.list`. */

@@ -58,7 +58,13 @@ export class BlockSession implements Endpoint<BlockMessages> {
       const message = `The master was lost while block ${showKey(key)} was being written. Put it again.`;
       throw new BlockyardError('ERR_MASTER_UNAVAILABLE', message);
     }
-    const block = new BlockInfo(key, writeId, traits, (ownCopies.get(writeId) ?? receipts[0]).sizeBytes, request.extras);
+    const block = new BlockInfo(
+      key,
+      writeId,
+      traits,
+      (ownCopies.get(writeId) ?? receipts[0]).sizeBytes,
+      request.extras,
+    );
     const holders: number[] = [];
     let copies = 0;
     for (const { nodeId, incarnation, tiers } of receipts) {
@@ -84,7 +90,15 @@ export class BlockSession implements Endpoint<BlockMessages> {
   }
 
   /** A damaged copy stays while it is the only one, so that readers go on being told the truth about it. */
-  async withdrawCopy({ copy, nodeId, isMissing }: { copy: CopyName; nodeId: string; isMissing: boolean }): Promise<void> {
+  async withdrawCopy({
+    copy,
+    nodeId,
+    isMissing,
+  }: {
+    copy: CopyName;
+    nodeId: string;
+    isMissing: boolean;
+  }): Promise<void> {
     const { catalog, members } = this.#master;
     const [key, writeId] = copy;
     const block = catalog.current(key);

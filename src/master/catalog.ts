@@ -89,11 +89,17 @@ export class Catalog {
   }
 
   /** Makes `block` current if the condition allows, and gives the id's status. `staged` is this node's copy, if any. */
-  commit(block: BlockInfo, staged: Staged | undefined, condition: CommitCondition): MaybePromise<BlockStatus | undefined> {
+  commit(
+    block: BlockInfo,
+    staged: Staged | undefined,
+    condition: CommitCondition,
+  ): MaybePromise<BlockStatus | undefined> {
     return this.#storage.locks.withWriteLock(block.key, () => {
       const replaced = this.#storage.get(block.key);
       if (!this.#allows(block, replaced, condition)) return this.#refuse(block, staged, replaced);
-      return andThen(this.#storage.publish(block, staged, replaced), () => this.#finishCommit(block, replaced, condition));
+      return andThen(this.#storage.publish(block, staged, replaced), () =>
+        this.#finishCommit(block, replaced, condition),
+      );
     });
   }
 
@@ -177,7 +183,11 @@ export class Catalog {
     return kept !== undefined && this.isVisible(kept) ? { ...this.statusOf(kept), written: false } : undefined;
   }
 
-  #finishCommit(block: BlockInfo, replaced: BlockInfo | undefined, condition: CommitCondition): MaybePromise<BlockStatus> {
+  #finishCommit(
+    block: BlockInfo,
+    replaced: BlockInfo | undefined,
+    condition: CommitCondition,
+  ): MaybePromise<BlockStatus> {
     this.claims.overtake(block.key);
     this.#link(block);
     // The group may have ended while the record was being written, in which case linking has just reopened it.
@@ -202,14 +212,20 @@ export class Catalog {
       });
     });
     // An eviction may be what a disk write is waiting for, so it must not wait for further writes itself.
-    return andThen(removed, (wasVisible) => (cleanUp && cause !== 'evicted' ? cleanUp.then(() => wasVisible) : wasVisible));
+    return andThen(removed, (wasVisible) =>
+      cleanUp && cause !== 'evicted' ? cleanUp.then(() => wasVisible) : wasVisible,
+    );
   }
 
   /** Deals with a version that has just left the index. The promise, which never rejects, is for what goes with it. */
   #retire(block: BlockInfo, cause: RemovalCause): Promise<unknown> | undefined {
     const { key, writeId } = block;
     if (this.events.isObserved) {
-      this.events.emit('blockRemoved', { id: idOf(key), kind: kindOf(key), cause: isExpired(block) ? 'expired' : cause });
+      this.events.emit('blockRemoved', {
+        id: idOf(key),
+        kind: kindOf(key),
+        cause: isExpired(block) ? 'expired' : cause,
+      });
     }
     if (block.extras === undefined && groupOf(key) === 0) return undefined;
     this.#unlink(block);

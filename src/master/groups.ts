@@ -29,7 +29,13 @@ export class Groups {
 
   /** Finds the group, or starts it. */
   open(id: number): Group {
-    const group = this.#groups.get(id) ?? { id, members: new Map(), owner: undefined, holds: 0, epoch: ++this.#lastEpoch };
+    const group = this.#groups.get(id) ?? {
+      id,
+      members: new Map(),
+      owner: undefined,
+      holds: 0,
+      epoch: ++this.#lastEpoch,
+    };
     this.#groups.set(id, group);
     return group;
   }

@@ -101,16 +101,19 @@ export class LocalDirectory implements Directory {
   }
 }
 
-async function* pagesOf(blocks: Iterator<BlockInfo>, accepts: (block: BlockInfo) => boolean, signal?: AbortSignal): AsyncGenerator<BlockInfo[]> {
-    for (let isDone = false; !isDone; await breathe()) {
-      signal?.throwIfAborted();
-      const page: BlockInfo[] = [];
-      for (let seen = 0; seen < SCAN_STEP && page.length < PAGE_BLOCKS && !isDone; seen++) {
-        const step = blocks.next();
-        if (step.done) isDone = true;
-        else if (accepts(step.value)) page.push(step.value);
-      }
-      if (page.length > 0) yield page;
+async function* pagesOf(
+  blocks: Iterator<BlockInfo>,
+  accepts: (block: BlockInfo) => boolean,
+  signal?: AbortSignal,
+): AsyncGenerator<BlockInfo[]> {
+  for (let isDone = false; !isDone; await breathe()) {
+    signal?.throwIfAborted();
+    const page: BlockInfo[] = [];
+    for (let seen = 0; seen < SCAN_STEP && page.length < PAGE_BLOCKS && !isDone; seen++) {
+      const step = blocks.next();
+      if (step.done) isDone = true;
+      else if (accepts(step.value)) page.push(step.value);
     }
+    if (page.length > 0) yield page;
   }
-
+}

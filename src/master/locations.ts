@@ -34,7 +34,11 @@ export async function orderCopy(target: BlockManagerInfo, block: BlockInfo, loca
 export function findReadable({ catalog, members }: Master, key: BlockKey): BlockInfo | undefined {
   const block = catalog.current(key);
   if (block === undefined || !catalog.isLost(block)) return block;
-  if (!isDroppable(block)) throw blockLost(key, members.copiesOf(block).map(({ member }) => member.node.id));
+  if (!isDroppable(block))
+    throw blockLost(
+      key,
+      members.copiesOf(block).map(({ member }) => member.node.id),
+    );
   // Once a reader has been told that there is no block, it must not reappear with its node.
   inBackground(() => catalog.removeVersion(block, 'evicted'));
   return undefined;

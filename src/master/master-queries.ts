@@ -215,7 +215,9 @@ export class MasterQueries {
     const block = this.#master.catalog.current(key);
     if (block === undefined) return [];
     const copies = this.#master.members.copiesOf(block).filter(({ member }) => member.isPresent);
-    return copies.map(({ member, tiers }) => copyStatus(member, { writeId: block.writeId, sizeBytes: block.sizeBytes, tiers }));
+    return copies.map(({ member, tiers }) =>
+      copyStatus(member, { writeId: block.writeId, sizeBytes: block.sizeBytes, tiers }),
+    );
   }
 
   #statsOf(member: BlockManagerInfo): StoreStats | undefined {

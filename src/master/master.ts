@@ -33,7 +33,12 @@ export class Master {
     this.mapOutputs = new MapOutputTracker(this.catalog, this.members);
   }
 
-  static async open(storage: BlockStorage, folder: FolderState, self: BlockManagerId, isListening: boolean): Promise<Master> {
+  static async open(
+    storage: BlockStorage,
+    folder: FolderState,
+    self: BlockManagerId,
+    isListening: boolean,
+  ): Promise<Master> {
     if (folder.saved.position !== undefined) {
       const message =
         `This folder is node ${self.id} of cluster ${folder.saved.position.clusterId}, whose master has the catalog ` +
@@ -44,7 +49,10 @@ export class Master {
     const master = new Master(storage, folder, folder.saved.master, self);
     const { state, catalog } = master;
     if (isListening || state.members.length > 0) {
-      state.runs = [...state.runs.slice(1 - REMEMBERED_RUNS), { id: master.#runId, startSequence: storage.disk.sequence }];
+      state.runs = [
+        ...state.runs.slice(1 - REMEMBERED_RUNS),
+        { id: master.#runId, startSequence: storage.disk.sequence },
+      ];
     }
     await master.writeIds.raiseMark();
     // Datasets, broadcasts and shuffles that were unfinished or half removed when the last run ended.

@@ -78,7 +78,9 @@ export class Members {
     const holders = this.copiesOf(block).map(({ member }) => member);
     // The master's own copy is always listed first, so it goes to the back if it was fetched from another holder.
     if (holders[0] === this.self && block.extras?.isFetched) holders.push(...holders.splice(0, 1));
-    const kept = holders.filter((member) => member.state === 'live' && this.counts(member, block.level)).slice(0, block.replicas);
+    const kept = holders
+      .filter((member) => member.state === 'live' && this.counts(member, block.level))
+      .slice(0, block.replicas);
     return kept.length < block.replicas ? [] : holders.filter((member) => !kept.includes(member));
   }
 

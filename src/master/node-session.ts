@@ -54,7 +54,12 @@ export class NodeSession implements Endpoint<NodeMessages> {
     this.#unconfirmed = new Map();
     for (const { writeId, key } of member.blocks) this.#unconfirmed.set(writeId, key);
     liveness.heardFrom(member);
-    return { node: member.node, position: this.#master.position, heartbeatIntervalMs: liveness.intervalMs, keepsDisk: members.keepsDisk(member) };
+    return {
+      node: member.node,
+      position: this.#master.position,
+      heartbeatIntervalMs: liveness.intervalMs,
+      keepsDisk: members.keepsDisk(member),
+    };
   }
 
   /** Each verdict waits for the id's write lock, so that a commit which is still being logged counts as made. */
@@ -121,7 +126,8 @@ export class NodeSession implements Endpoint<NodeMessages> {
     const isRecovered = state.members.some((saved) => saved.node.id === node.id && saved.isRecovered);
     if (position === undefined || isRecovered || this.#master.hasReached(position)) return;
     const advice = 'If the catalog was lost or restored from a backup, run `blockyard recover`';
-    if (position.clusterId === state.clusterId) throw mismatch(node.id, `has seen a newer catalog than this master's. ${advice}`);
+    if (position.clusterId === state.clusterId)
+      throw mismatch(node.id, `has seen a newer catalog than this master's. ${advice}`);
     throw mismatch(node.id, `belongs to cluster ${position.clusterId}, not to ${state.clusterId}. ${advice}`);
   }
 }

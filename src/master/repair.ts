@@ -92,7 +92,9 @@ export class Repair {
     for (let block = this.#shortBlock(key); block !== undefined; block = this.#shortBlock(key)) {
       const { level } = block;
       const holders = members.copiesOf(block).map(({ member }) => member);
-      const peers = members.live().filter((peer) => members.counts(peer, level) && !holders.includes(peer) && !tried.has(peer.node.id));
+      const peers = members
+        .live()
+        .filter((peer) => members.counts(peer, level) && !holders.includes(peer) && !tried.has(peer.node.id));
       const placed = holders.filter((holder) => members.counts(holder, level));
       const [target] = prioritize(this.#policy, nodesOf(peers), nodesOf(placed), idOf(key));
       const location = locationOf(block, members);

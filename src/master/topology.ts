@@ -10,7 +10,9 @@ export type TopologyMapper = (host: string) => string | undefined;
  */
 export function topologyFromFile(path: string): TopologyMapper {
   const racks = new Map<string, string>();
-  for (const [index, text] of read(path).split(/\r\n?|\n/).entries()) {
+  for (const [index, text] of read(path)
+    .split(/\r\n?|\n/)
+    .entries()) {
     const line = text.trim();
     if (line === '' || line.startsWith('#')) continue;
     const [, host, rack] = /^([^\s=]+)\s*=\s*([^\s=#][^=#]*?)\s*(?:#.*)?$/.exec(line) ?? [];
@@ -28,6 +30,8 @@ function read(path: string): string {
   try {
     return readFileSync(path, 'utf8');
   } catch (cause) {
-    throw new BlockyardError('ERR_INVALID_OPTION', `The topology file ${show(path)} cannot be read: ${cause}`, { cause });
+    throw new BlockyardError('ERR_INVALID_OPTION', `The topology file ${show(path)} cannot be read: ${cause}`, {
+      cause,
+    });
   }
 }

@@ -19,7 +19,8 @@ export class Torrent {
     const { catalog, members } = this.#master;
     while (this.#firstFetches.has(key)) await this.#firstFetches.get(key);
     const block = catalog.current(key);
-    if (block === undefined || reader.isDraining || members.copiesOf(block).some(({ member }) => member === reader)) return;
+    if (block === undefined || reader.isDraining || members.copiesOf(block).some(({ member }) => member === reader))
+      return;
     const location = locationOf(block, members);
     const fetched = members.surplusHoldersOf(block).filter((member) => member.isPresent);
     if (fetched.length > 0) return orderCopy(reader, block, { ...location, holders: fetched.map(({ node }) => node) });

@@ -57,7 +57,10 @@ export class BlockManager implements Blocks {
     if (mayNeedOthers && this.cluster !== undefined) return this.cluster.open(key, signal);
     const reader = storage.open(block);
     if (reader !== undefined) return reader;
-    throw blockLost(key, members.copiesOf(block).map(({ member }) => member.node.id));
+    throw blockLost(
+      key,
+      members.copiesOf(block).map(({ member }) => member.node.id),
+    );
   }
 
   #needsOtherNodes(policy: WritePolicy): boolean {
@@ -75,7 +78,10 @@ export class BlockManager implements Blocks {
     if (policy.signal?.aborted || this.#needsOtherNodes(policy)) {
       storage.discard(staged);
       policy.signal?.throwIfAborted();
-      throw new BlockyardError('ERR_REPLICATION', `This node began to drain while ${showKey(key)} was written. Put it again.`);
+      throw new BlockyardError(
+        'ERR_REPLICATION',
+        `This node began to drain while ${showKey(key)} was written. Put it again.`,
+      );
     }
     const traits = packTraits(policy.level, encoding, policy.replicas, policy.evictable);
     const block = new BlockInfo(key, writeIds.next(), traits, staged.sizeBytes, extrasOf(policy, note));

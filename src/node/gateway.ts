@@ -3,7 +3,7 @@ import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { andThen, ignore } from '../core/async.ts';
 import type { Blocks } from '../core/blocks.ts';
-import { BlockyardError, show } from '../core/errors.ts';
+import { BlockyardError, show, storeClosed } from '../core/errors.ts';
 import type { Connection } from '../network/connection.ts';
 import { type DialLocalOptions, dialLocal } from '../network/dial.ts';
 import { type LocalListener, listenLocal } from '../network/listen.ts';
@@ -49,14 +49,18 @@ function serveGateway(connection: Connection, backend: Backend): void {
   });
 }
 
-export async function connectToGateway(dir: string, storage: StorageOptions, options: DialLocalOptions): Promise<Backend> {
+export async function connectToGateway(
+  dir: string,
+  storage: StorageOptions,
+  options: DialLocalOptions,
+): Promise<Backend> {
   const connection = await dialOwner(dir, options);
   const link = fixedLink(connection);
   const start = async (node: LocalNode): Promise<Backend> => {
-    const owner = link.remote<GatewayMessages>();
+    const owner = connection.remote<GatewayMessages>();
     const { clusterId } = await owner.call('gateway.hello', undefined, { signal: options.signal });
-    const transfers = new TransferClient(link.remote(), node.storage.counters);
-    const writes = new RemoteBlockWrites(link.remote(), transfers);
+    const transfers = new TransferClient(connection.remote(), node.storage.counters);
+    const writes = new RemoteBlockWrites(connection.remote(), transfers);
     const pins = new PinnedCopies(node.storage.memory.manager);
     const blocks: Blocks = {
       directory: new RemoteDirectory(link),
@@ -83,7 +87,7 @@ export async function connectToGateway(dir: string, storage: StorageOptions, opt
 async function dialOwner(dir: string, options: DialLocalOptions): Promise<Connection> {
   try {
     const { socketPath } = JSON.parse(await readFile(join(dir, ENDPOINT_FILE), 'utf8'));
-    return await dialLocal(socketPath, options);
+    return await dialLocal(socketPath, { ...options, closedError: storeClosed });
   } catch (cause) {
     options.signal?.throwIfAborted();
     const message = `No running store has ${show(dir)} open. Start one there, or open the folder with openStore.`;

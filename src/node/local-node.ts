@@ -70,7 +70,8 @@ export function answerLocally(master: Master, controls: ClusterControls | undefi
     },
   });
   return async (name, args): Promise<never> => {
-    if (typeof calls[name] !== 'function') throw new BlockyardError('ERR_PROTOCOL', `The master has no call ${show(name)}.`);
+    if (typeof calls[name] !== 'function')
+      throw new BlockyardError('ERR_PROTOCOL', `The master has no call ${show(name)}.`);
     return (await calls[name](args as never)) as never;
   };
 }

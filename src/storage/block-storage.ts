@@ -58,13 +58,14 @@ export class BlockStorage {
     this.memory = new MemoryStore(manager);
     this.disk = disk;
     this.#evictable = new EvictableBlocks(this);
-    manager.evict = (pool, neededBytes, requester) => !this.#isClosed && this.evictions.evict(pool, neededBytes, requester);
+    manager.evict = (pool, neededBytes, requester) =>
+      !this.#isClosed && this.evictions.evict(pool, neededBytes, requester);
   }
 
   static async open(manager: MemoryManager, options: DiskOptions): Promise<BlockStorage> {
     const index = new Map<BlockKey, BlockInfo>();
     let storage: BlockStorage | undefined;
-    const evict = async (neededBytes: number) => storage !== undefined && storage.#evictable.freeDisk(neededBytes);
+    const evict = async (neededBytes: number) => (storage ? storage.#evictable.freeDisk(neededBytes) : false);
     const disk = await DiskStore.open({ ...options, evict }, index);
     storage = new BlockStorage(manager, disk, index);
     return storage;
@@ -145,7 +146,13 @@ export class BlockStorage {
 
   stats(): StoreStats {
     const { memory, disk, locks, counters } = this;
-    return { memory: memory.manager.stats(), disk: disk.stats(), blocks: locks.index.size, locks: locks.lockCount, ...counters };
+    return {
+      memory: memory.manager.stats(),
+      disk: disk.stats(),
+      blocks: locks.index.size,
+      locks: locks.lockCount,
+      ...counters,
+    };
   }
 
   async close(): Promise<void> {
@@ -155,7 +162,12 @@ export class BlockStorage {
     await this.disk.close();
   }
 
-  async #publishWithDisk(block: BlockInfo, staged: Staged | undefined, replaced: BlockInfo | undefined, needsRecord: boolean) {
+  async #publishWithDisk(
+    block: BlockInfo,
+    staged: Staged | undefined,
+    replaced: BlockInfo | undefined,
+    needsRecord: boolean,
+  ) {
     try {
       if (this.#isClosed) throw storeClosed();
       if (replaced === undefined && this.locks.isFull) await this.#makeRoomInIndex();

@@ -38,7 +38,8 @@ export class EvictableBlocks {
     let chances = Math.min(MAX_SECOND_CHANCES, this.count);
     for (let steps = 2 * locks.index.size; steps > 0 && gained < needed && victims.size < this.count; steps--) {
       const block = this.#advance();
-      if (!block.evictable || victims.has(block) || locks.isLockedForWriting(block.key) || gainOf(block) === 0) continue;
+      if (!block.evictable || victims.has(block) || locks.isLockedForWriting(block.key) || gainOf(block) === 0)
+        continue;
       if (block.memory !== undefined && chances-- > 0) continue;
       chances = block.memory === undefined ? Math.min(MAX_SECOND_CHANCES, this.count) : 0;
       victims.add(block);

@@ -45,7 +45,8 @@ export class Evictions {
     let victims = this.#select(pool, neededBytes, requester, true);
     if (victims === undefined) return this.#awaitOthers(pool, neededBytes);
     const batchBytes = Math.min(SPILL_BATCH_BYTES, pool.maxBytes * SPILL_BATCH_FRACTION);
-    const isBatchWorthwhile = neededBytes < batchBytes / 4 && requester.use === 'storage' && this.#needsWrite(victims[0]);
+    const isBatchWorthwhile =
+      neededBytes < batchBytes / 4 && requester.use === 'storage' && this.#needsWrite(victims[0]);
     if (isBatchWorthwhile) victims = this.#select(pool, batchBytes, requester, true) ?? victims;
 
     const outcome = this.#evictAll(victims);

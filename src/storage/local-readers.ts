@@ -66,7 +66,9 @@ export class StoredBlockReader extends ManagedBuffer implements BlockReader {
 
   pin(): MaybePromise<Buffer> {
     const extent = this.#storage.loader.pin(this.#block, false);
-    return typeof extent === 'number' ? this.#keep(extent) : this.#whileRetained(extent, (loaded) => this.#keep(loaded));
+    return typeof extent === 'number'
+      ? this.#keep(extent)
+      : this.#whileRetained(extent, (loaded) => this.#keep(loaded));
   }
 
   protected dispose(): void {

@@ -75,7 +75,8 @@ export class MemoryStaging {
   finish(): MemoryEntry {
     if (this.#objects.length > 0) return this.entry;
     this.#store.free(this.#extents.splice(this.#filling + 1));
-    if (this.#extents.length > 0) this.#store.manager.shrink(this.#extents[this.#filling], this.#filledBytes, 'storage');
+    if (this.#extents.length > 0)
+      this.#store.manager.shrink(this.#extents[this.#filling], this.#filledBytes, 'storage');
     return entryOf(this.#extents);
   }
 

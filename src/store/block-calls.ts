@@ -86,7 +86,11 @@ export class BlockCalls {
   }
 
   /** Stores bytes of any length, in bounded memory. The block appears once the source has ended. */
-  async putStream(id: string, source: Source<Uint8Array | string>, options: PutStreamOptions = NO_OPTIONS): Promise<BlockStatus> {
+  async putStream(
+    id: string,
+    source: Source<Uint8Array | string>,
+    options: PutStreamOptions = NO_OPTIONS,
+  ): Promise<BlockStatus> {
     checkIterable('source', source);
     const chunks = source instanceof Uint8Array ? [source] : source;
     return (await putStream(this.usable(), userKey(id), chunks, policyOf('putStream', options))) as BlockStatus;
@@ -103,7 +107,12 @@ export class BlockCalls {
 
   /** Stores any number of records as one block, in bounded memory. The source is read once. */
   async putValues(id: string, records: Source<unknown>, options: PutOptions = NO_OPTIONS): Promise<BlockStatus> {
-    return (await putRecords(this.usable(), userKey(id), Records.from(records), policyOf('putValues', options))) as BlockStatus;
+    return (await putRecords(
+      this.usable(),
+      userKey(id),
+      Records.from(records),
+      policyOf('putValues', options),
+    )) as BlockStatus;
   }
 
   /** The records that `putValues` stored. If there is no such block, reading them is `ERR_BLOCK_NOT_FOUND`. */
@@ -146,7 +155,10 @@ export class BlockCalls {
   /** Removes every block whose id starts with `prefix`, and gives their number. `''` takes all, but no dataset. */
   async removeAll(options: WaitOptions & { readonly prefix: string }): Promise<number> {
     checkOptions('removeAll', options, ['prefix', 'signal']);
-    return this.usable().blocks.directory.removeAll({ prefix: checkPrefix(options.prefix), kind: 'block' }, options.signal);
+    return this.usable().blocks.directory.removeAll(
+      { prefix: checkPrefix(options.prefix), kind: 'block' },
+      options.signal,
+    );
   }
 
   /** Stores records as a dataset, cut into partitions. It appears, or replaces its namesake, once it is complete. */

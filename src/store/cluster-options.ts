@@ -34,7 +34,15 @@ export interface ClusterOptions extends NetworkOptions {
 }
 
 export const NETWORK_OPTIONS = ['secret', 'timeout', 'sameHostSocket', 'replicationPolicy'];
-export const CLUSTER_OPTIONS = ['listen', 'join', 'advertise', 'rack', 'topology', 'heartbeatTimeout', ...NETWORK_OPTIONS];
+export const CLUSTER_OPTIONS = [
+  'listen',
+  'join',
+  'advertise',
+  'rack',
+  'topology',
+  'heartbeatTimeout',
+  ...NETWORK_OPTIONS,
+];
 
 const DEFAULT_TIMEOUT_MS = 30 * SECOND_MS;
 /** Node's timers overflow beyond this. */
@@ -67,7 +75,8 @@ export function nodeSettingsOf(options: ClusterOptions): NodeSettings | undefine
     join,
     advertise,
     rack: rack === undefined ? undefined : checkText('rack', rack),
-    topology: typeof topology === 'string' ? topologyFromFile(topology) : topology && checkFunction('topology', topology),
+    topology:
+      typeof topology === 'string' ? topologyFromFile(topology) : topology && checkFunction('topology', topology),
     heartbeatTimeoutMs: timeoutOf('heartbeatTimeout', options.heartbeatTimeout),
   };
 }

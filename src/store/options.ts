@@ -83,7 +83,8 @@ function budgetOf(memory: FolderOptions['memory']): MemoryBudget {
     return { offHeapBytes: sizeOfAtLeast('memory.offHeap', memory.offHeap, MIN_OFF_HEAP_BYTES), heapBytes };
   }
   const machineBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  const totalBytes = memory === undefined ? Math.floor(machineBytes / 4) : sizeOfAtLeast('memory', memory, MIN_MEMORY_BYTES);
+  const totalBytes =
+    memory === undefined ? Math.floor(machineBytes / 4) : sizeOfAtLeast('memory', memory, MIN_MEMORY_BYTES);
   const heapBytes = Math.min(Math.floor(totalBytes / 4), maxHeapBytes);
   return { offHeapBytes: totalBytes - heapBytes, heapBytes };
 }
@@ -100,6 +101,7 @@ function keyOf(key: Uint8Array | string): Uint8Array {
   if (key instanceof Uint8Array && key.length === KEY_BYTES) return Buffer.from(key);
   if (/^[0-9a-f]{64}$/i.test(text)) return Buffer.from(text, 'hex');
   if (/^[\w+/-]{43}=?$/.test(text)) return Buffer.from(text, 'base64');
-  const message = '"encryptionKey" must be 32 random bytes, as they are or in hex or base64. Use crypto.randomBytes(32).';
+  const message =
+    '"encryptionKey" must be 32 random bytes, as they are or in hex or base64. Use crypto.randomBytes(32).';
   throw new BlockyardError('ERR_INVALID_OPTION', message);
 }

@@ -36,7 +36,13 @@ export interface PutStreamOptions extends PutOptions {
 
 const PERSIST = ['level', 'replicas', 'ttl', 'signal'];
 const PUT = [...PERSIST, 'evictable', 'ifAbsent'];
-const KNOWN = { persist: PERSIST, getOrCompute: [...PERSIST, 'evictable'], put: PUT, putValues: PUT, putStream: [...PUT, 'sizeBytes'] };
+const KNOWN = {
+  persist: PERSIST,
+  getOrCompute: [...PERSIST, 'evictable'],
+  put: PUT,
+  putValues: PUT,
+  putStream: [...PUT, 'sizeBytes'],
+};
 
 /** The options of a call that was given none. */
 export const NO_OPTIONS = Object.freeze({});

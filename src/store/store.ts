@@ -33,7 +33,9 @@ export class Store extends ComputeCalls implements AsyncDisposable {
     const closing = new AbortController();
     setMaxListeners(0, closing.signal);
     const ask: AskMaster = (name, args, signal) =>
-      withEither(closing.signal, signal, async (either) => abortable(backend.askMaster(name, args, either), either));
+      withEither(closing.signal, signal, (either) =>
+        Promise.resolve(abortable(backend.askMaster(name, args, either), either)),
+      );
     const { id, clusterId, blocks, pages, spill } = backend;
     const keepCopy = (key: string, signal?: AbortSignal) => ask('keepCopy', { key, nodeId: id }, signal);
     super({ blocks, pages, spill, serializers, nodeId: id, clusterId, keepCopy, closed: closing.signal });

@@ -21,7 +21,11 @@ export class Task extends ComputeCalls {
   }
 }
 
-export async function runTask<T>(store: DataContext, work: (task: Task) => MaybePromise<T>, signal: AbortSignal): Promise<T> {
+export async function runTask<T>(
+  store: DataContext,
+  work: (task: Task) => MaybePromise<T>,
+  signal: AbortSignal,
+): Promise<T> {
   const ending = new AbortController();
   setMaxListeners(0, ending.signal);
   const blocks = taskBlocks(store.blocks, ending.signal);

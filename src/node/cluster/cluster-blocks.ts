@@ -49,7 +49,8 @@ export class ClusterBlocks extends ReplicatedWrites implements Blocks {
         await sleep(RETRY_MS * 2 ** rounds);
       }
       failed = new HolderSearch(this.#context, found);
-      const reader = this.#openResident(found) ?? (await abortable(this.openAt(failed), signal, (late) => late?.release()));
+      const reader =
+        this.#openResident(found) ?? (await abortable(this.openAt(failed), signal, (late) => late?.release()));
       if (reader !== undefined) return reader;
     }
   }

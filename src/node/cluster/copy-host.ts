@@ -59,7 +59,8 @@ export abstract class LocalCopies implements CopyHost {
     const unroller = this.storage.stager.unroll(key, encodingOf(traits), levelOf(traits), sizeHintBytes);
     return {
       write: (content) => unroller.write(content),
-      finish: async (extras) => this.#receive({ ...spec, extras }, await unroller.finish().finally(() => unroller.abort())),
+      finish: async (extras) =>
+        this.#receive({ ...spec, extras }, await unroller.finish().finally(() => unroller.abort())),
       abort: () => unroller.abort(),
     };
   }
@@ -71,6 +72,7 @@ export abstract class LocalCopies implements CopyHost {
   }
 
   #checkAccepting(): void {
-    if (this.isDraining) throw new BlockyardError('ERR_REPLICATION', `Node ${this.nodeId} is draining, and takes no blocks.`);
+    if (this.isDraining)
+      throw new BlockyardError('ERR_REPLICATION', `Node ${this.nodeId} is draining, and takes no blocks.`);
   }
 }

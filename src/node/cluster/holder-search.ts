@@ -79,7 +79,7 @@ export class HolderSearch {
   async #firstOf(asking: Set<Promise<OpenCopy | undefined>>): Promise<OpenCopy | undefined> {
     if (!this.hasUntried) return Promise.race(asking);
     const hedge = deferred<undefined>();
-    const timer = setTimeout(hedge.resolve, HEDGE_MS);
+    const timer = setTimeout(() => hedge.resolve(undefined), HEDGE_MS);
     return Promise.race([...asking, hedge.promise]).finally(() => clearTimeout(timer));
   }
 
@@ -87,7 +87,8 @@ export class HolderSearch {
     const { self, copies, transfers } = this.#context;
     const name = [this.location.key, this.location.writeId] as const;
     try {
-      const content = holder.id === self.id ? copies?.open(name) : (await (await transfers.peer(holder)).open(name))?.content;
+      const content =
+        holder.id === self.id ? copies?.open(name) : (await (await transfers.peer(holder)).open(name))?.content;
       if (content !== undefined) return { holder, content };
       await this.#withdraw(holder, true);
     } catch (error) {

@@ -83,7 +83,9 @@ export class RemoteMasterClient implements MasterClient {
   constructor(link: Link, counters: Counters) {
     this.#link = link;
     this.#counters = counters;
-    this.#lease = new Lease(() => link.run((connection) => masterAt(connection).call('leaseWriteIds', undefined), 'repeat'));
+    this.#lease = new Lease(() =>
+      link.run((connection) => masterAt(connection).call('leaseWriteIds', undefined), 'repeat'),
+    );
     link.onConnection((connection) => connection.onClose(() => this.#lease.forfeit()));
   }
 
@@ -92,7 +94,11 @@ export class RemoteMasterClient implements MasterClient {
   }
 
   getTargets(signal?: AbortSignal): Promise<Targets> {
-    return this.#link.run((connection) => masterAt(connection).call('getTargets', undefined, { signal }), 'repeat', signal);
+    return this.#link.run(
+      (connection) => masterAt(connection).call('getTargets', undefined, { signal }),
+      'repeat',
+      signal,
+    );
   }
 
   /** Never sent twice: a repeat could land after another writer's commit, and bring back what that had replaced. */
@@ -122,8 +128,12 @@ export class RemoteMasterClient implements MasterClient {
     const remembered = this.#remembered.get(key);
     if (remembered !== undefined && this.#link.current === undefined) return remembered;
     const patience = remembered && AbortSignal.timeout(PATIENCE_MS);
-    const found = await (patience ? withEither(patience, signal, (either) => this.#ask(key, either)) : this.#ask(key, signal)).catch((error) => {
-      if (remembered !== undefined && (error === patience?.reason || hasCode(error, 'ERR_MASTER_UNAVAILABLE'))) return remembered;
+    const found = await (patience
+      ? withEither(patience, signal, (either) => this.#ask(key, either))
+      : this.#ask(key, signal)
+    ).catch((error) => {
+      if (remembered !== undefined && (error === patience?.reason || hasCode(error, 'ERR_MASTER_UNAVAILABLE')))
+        return remembered;
       throw error;
     });
     this.#remembered.delete(key);

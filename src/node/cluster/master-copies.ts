@@ -38,7 +38,10 @@ export class MasterCopies extends LocalCopies {
   }
 
   protected keep({ writeId }: CopySpec, staged: Staged): void {
-    this.#staged.set(writeId, staged.disk instanceof Uint8Array ? { ...staged, disk: Buffer.from(staged.disk) } : staged);
+    this.#staged.set(
+      writeId,
+      staged.disk instanceof Uint8Array ? { ...staged, disk: Buffer.from(staged.disk) } : staged,
+    );
   }
 
   #take(writeId: number): Staged | undefined {

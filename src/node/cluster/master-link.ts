@@ -15,7 +15,7 @@ const REFUSED_REDIAL_MS = 2000;
 export class MasterLink implements Link {
   current: Connection | undefined;
   readonly #address: string;
-  readonly #options: Required<DialOptions>;
+  readonly #options: DialOptions;
   readonly #greet: (connection: Connection) => Promise<void>;
   readonly #listeners: ((connection: Connection) => void)[] = [];
   readonly #closing = new AbortController();
@@ -45,7 +45,8 @@ export class MasterLink implements Link {
       } catch (error) {
         if (!connection.isClosed || !hasCode(error, 'ERR_CONNECTION')) throw error;
         this.#closing.signal.throwIfAborted();
-        if (retry === 'once') throw this.#unavailable('was lost during the call, which may or may not have taken effect', error);
+        if (retry === 'once')
+          throw this.#unavailable('was lost during the call, which may or may not have taken effect', error);
         if (retry === 'patient') deadline = performance.now() + timeoutMs;
       }
     }
@@ -64,7 +65,8 @@ export class MasterLink implements Link {
 
   async #connection(deadline: number, signal: AbortSignal | undefined): Promise<Connection> {
     const expiry = deferred<never>();
-    const expire = () => expiry.reject(this.#unavailable(`could not be reached in ${this.#options.timeoutMs} ms`, this.#lastFailure));
+    const expire = () =>
+      expiry.reject(this.#unavailable(`could not be reached in ${this.#options.timeoutMs} ms`, this.#lastFailure));
     const timer = setTimeout(expire, Math.max(0, deadline - performance.now()));
     try {
       return await abortable(Promise.race([this.#next.promise, expiry.promise]), signal);

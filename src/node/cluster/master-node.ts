@@ -31,7 +31,12 @@ import type { NodeSettings, PeerOptions } from './settings.ts';
 const MAX_INLINE_BYTES = 32 * KIB;
 
 /** Starts the first node of a cluster: a lone store, plus the master's endpoint and a listener. */
-export async function startMasterNode(node: LocalNode, address: string, settings: NodeSettings, peers: PeerOptions): Promise<Backend> {
+export async function startMasterNode(
+  node: LocalNode,
+  address: string,
+  settings: NodeSettings,
+  peers: PeerOptions,
+): Promise<Backend> {
   const { storage } = node;
   const master = await Master.open(storage, node.folder, { ...node.identity, rack: settings.rack }, true);
   const endpoint = new BlockManagerMasterEndpoint(master, settings);
@@ -66,7 +71,10 @@ export async function startMasterNode(node: LocalNode, address: string, settings
   });
 
   const { self } = master.members;
-  self.node = endpoint.place({ ...self.node, address: advertisedAddress(listener.address, settings.advertise, self.node.host) });
+  self.node = endpoint.place({
+    ...self.node,
+    address: advertisedAddress(listener.address, settings.advertise, self.node.host),
+  });
   const context: ClusterContext = {
     self: self.node,
     master: localMasterClient(new BlockSession(endpoint)),
@@ -101,7 +109,12 @@ export async function startMasterNode(node: LocalNode, address: string, settings
 }
 
 /** Any connection may be a client's, a node's, or one that only moves copies. */
-function serveMaster(connection: Connection, endpoint: BlockManagerMasterEndpoint, copies: MasterCopies, backend: Backend): NodeSession {
+function serveMaster(
+  connection: Connection,
+  endpoint: BlockManagerMasterEndpoint,
+  copies: MasterCopies,
+  backend: Backend,
+): NodeSession {
   const { master } = endpoint;
   const host = new TransferHost(connection, backend.counters);
   const blocks = new BlockSession(endpoint);
@@ -134,7 +147,8 @@ function locateOrSend(master: Master, key: BlockKey, asker: BlockManagerInfo | u
   const isAskerHolder = asker?.blocks.has(block) ?? false;
   // The size of live objects is a guess; and a copy on disk may be damaged, when its reader needs the other holders.
   const isSafe = typeof block.memory === 'number' || (block.memory === undefined && holdersOf(block).length === 0);
-  const reader = block.sizeBytes <= MAX_INLINE_BYTES && isSafe && !isAskerHolder ? master.storage.open(block) : undefined;
+  const reader =
+    block.sizeBytes <= MAX_INLINE_BYTES && isSafe && !isAskerHolder ? master.storage.open(block) : undefined;
   return reader === undefined ? locationOf(block, master.members) : host.offerBlock(reader);
 }
 

@@ -1,12 +1,12 @@
 import { deferred, ignore } from '../../core/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
-import { BlockyardError } from '../../core/errors.ts';
-import type { BlockMessages, Location, NodeMessages, Welcome } from '../../network/messages/cluster.ts';
 import type { BlockManagerId } from '../../core/block-status.ts';
+import { BlockyardError } from '../../core/errors.ts';
 import type { AskMaster } from '../../master/block-manager-master.ts';
 import { formatAddress } from '../../network/address.ts';
 import type { Connection } from '../../network/connection.ts';
 import { type Listener, listen } from '../../network/listen.ts';
+import type { BlockMessages, Location, NodeMessages, Welcome } from '../../network/messages/cluster.ts';
 import type { Backend } from '../backend.ts';
 import type { LocalNode } from '../local-node.ts';
 import { RemoteControls } from '../remote/controls.ts';
@@ -97,7 +97,10 @@ export class MemberNode {
     const address = wanted ?? formatAddress({ host: reachableHost, port: 0 });
     this.#listening ??= listen({ ...this.#peers, address }, (peer) => {
       serveCopies(peer, this.#copies, new TransferHost(peer, storage.counters), storage.counters);
-      peer.serve<Pick<BlockMessages & NodeMessages, 'hello' | 'registerBlockManager'>>({ hello: this.#redirect, registerBlockManager: this.#redirect });
+      peer.serve<Pick<BlockMessages & NodeMessages, 'hello' | 'registerBlockManager'>>({
+        hello: this.#redirect,
+        registerBlockManager: this.#redirect,
+      });
     });
     const listener = await this.#listening.catch((cause) => {
       throw new BlockyardError('ERR_INVALID_OPTION', cause.message, { cause });
@@ -113,8 +116,10 @@ export class MemberNode {
 
   #answeringOwnCalls(askMaster: AskMaster): AskMaster {
     return (name, args, signal) => {
-      if (name === 'registerAgain') return this.#link.run((connection) => this.#register(connection), 'repeat', signal) as Promise<never>;
-      if (name === 'reportAgain') return this.#link.run(() => this.#report(args as BlockKey), 'repeat', signal) as Promise<never>;
+      if (name === 'registerAgain')
+        return this.#link.run((connection) => this.#register(connection), 'repeat', signal) as Promise<never>;
+      if (name === 'reportAgain')
+        return this.#link.run(() => this.#report(args as BlockKey), 'repeat', signal) as Promise<never>;
       return askMaster(name, args, signal);
     };
   }

@@ -13,7 +13,12 @@ import { MasterLink } from './master-link.ts';
 import { type NetworkSettings, peerOptionsOf } from './settings.ts';
 
 /** Opens a process that writes to and reads from the nodes directly, and holds no copies itself. */
-export function openClient(address: string, options: StorageOptions, settings: NetworkSettings, signal?: AbortSignal): Promise<Backend> {
+export function openClient(
+  address: string,
+  options: StorageOptions,
+  settings: NetworkSettings,
+  signal?: AbortSignal,
+): Promise<Backend> {
   parseAddress('address', address);
   const peers = peerOptionsOf(settings);
   return LocalNode.open(options, async (node) => {
@@ -32,7 +37,15 @@ export function openClient(address: string, options: StorageOptions, settings: N
     });
     const transfers = new BlockTransferService(peers, storage.counters);
     const master = new RemoteMasterClient(link, storage.counters);
-    const context = { self: node.identity, master, transfers, storage, copies: undefined, settings, countsLocally: () => false };
+    const context = {
+      self: node.identity,
+      master,
+      transfers,
+      storage,
+      copies: undefined,
+      settings,
+      countsLocally: () => false,
+    };
     const controls = new RemoteControls(link);
     return {
       ...node.resources(),
@@ -53,6 +66,8 @@ export function openClient(address: string, options: StorageOptions, settings: N
 function withoutNodeCalls(askMaster: AskMaster): AskMaster {
   return (name, args, signal) => {
     if (name !== 'registerAgain' && name !== 'reportAgain') return askMaster(name, args, signal);
-    return Promise.reject(new BlockyardError('ERR_INVALID_STATE', 'A client holds no blocks, so it has none to report.'));
+    return Promise.reject(
+      new BlockyardError('ERR_INVALID_STATE', 'A client holds no blocks, so it has none to report.'),
+    );
   };
 }

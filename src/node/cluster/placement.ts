@@ -32,7 +32,9 @@ export class Placement {
     const deadline = performance.now() + this.#settings.timeoutMs;
     for (let isFresh = false; ; isFresh = true) {
       const { targets, isAwaitingNodes } = await abortable(this.#targets(), policy.signal);
-      const eligible = targets.filter(({ node, keepsDisk }) => !tried.has(node.id) && (keepsDisk || !policy.level.useDisk));
+      const eligible = targets.filter(
+        ({ node, keepsDisk }) => !tried.has(node.id) && (keepsDisk || !policy.level.useDisk),
+      );
       const chosen = this.#rank(key, eligible, placed).slice(0, wanted);
       if (chosen.length === wanted || (isFresh && (!isAwaitingNodes || performance.now() > deadline))) return chosen;
       if (isFresh) await sleep(AWAIT_NODES_MS);
@@ -58,7 +60,10 @@ export class Placement {
     const first = placed.length > 0 ? [] : eligible.toSorted((a, b) => this.#compare(a, b)).slice(0, 1);
     const firstNodes = first.map(({ node }) => node);
     const others = eligible.filter((target) => target !== first[0]).map(({ node }) => node);
-    return [...firstNodes, ...prioritize(this.#settings.replicationPolicy, others, [...placed, ...firstNodes], idOf(key))];
+    return [
+      ...firstNodes,
+      ...prioritize(this.#settings.replicationPolicy, others, [...placed, ...firstNodes], idOf(key)),
+    ];
   }
 
   #compare(a: Target, b: Target): number {

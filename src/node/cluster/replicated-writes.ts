@@ -32,7 +32,12 @@ export class ReplicatedWrites {
     this.#placement = new Placement(context.master, context.self, context.settings);
   }
 
-  async put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): Promise<BlockStatus | undefined> {
+  async put(
+    key: BlockKey,
+    encoding: Encoding,
+    content: Content,
+    policy: WritePolicy,
+  ): Promise<BlockStatus | undefined> {
     for (let attempt = 1; ; attempt++) {
       const spec = specOf(key, await this.#context.master.nextWriteId(policy.signal), encoding, policy);
       const undo = ({ host }: Placed<Receipt>) => host.settle(spec.writeId, 'failed');
@@ -49,27 +54,39 @@ export class ReplicatedWrites {
   /** A stream cannot be played again, so a node that fails once content is flowing fails the write. */
   async stage(key: BlockKey, encoding: Encoding, policy: WritePolicy): Promise<BlockWriter> {
     const spec = specOf(key, await this.#context.master.nextWriteId(policy.signal), encoding, policy);
-    const writers = await this.#place(key, policy, (host) => host.stage(spec), ({ copy }) => copy.abort());
+    const writers = await this.#place(
+      key,
+      policy,
+      (host) => host.stage(spec),
+      ({ copy }) => copy.abort(),
+    );
     const onAll = async <T>(step: (writer: (typeof writers)[number]) => MaybePromise<T>) => {
       const outcomes = await Promise.allSettled(writers.map(async (writer) => step(writer)));
       return outcomes.map((outcome, index) => {
         if (outcome.status === 'fulfilled') return outcome.value;
-        throw this.#isFinal(writers[index].node, policy, outcome.reason) ? outcome.reason : tooFewCopies(key, policy, outcome.reason);
+        throw this.#isFinal(writers[index].node, policy, outcome.reason)
+          ? outcome.reason
+          : tooFewCopies(key, policy, outcome.reason);
       });
     };
     const commit = async (note: readonly number[] | undefined) => {
       const extras = extrasOf(policy, note);
-      const copies = await onAll(async (writer) => ({ ...writer, copy: await writer.copy.finish(extras) })).catch((error) => {
-        for (const { host } of writers) host.settle(spec.writeId, 'failed');
-        throw error;
-      });
+      const copies = await onAll(async (writer) => ({ ...writer, copy: await writer.copy.finish(extras) })).catch(
+        (error) => {
+          for (const { host } of writers) host.settle(spec.writeId, 'failed');
+          throw error;
+        },
+      );
       return this.#commit({ ...spec, extras }, policy, copies);
     };
     let isCommitting = false;
     return {
       write: async (content) => {
         const contentFor = this.#sharing(content);
-        await abortable(onAll(({ host, copy }) => copy.write(contentFor(host))), policy.signal);
+        await abortable(
+          onAll(({ host, copy }) => copy.write(contentFor(host))),
+          policy.signal,
+        );
       },
       commit: (note) => {
         isCommitting = true;
@@ -105,7 +122,12 @@ export class ReplicatedWrites {
   }
 
   /** Starts copies until there are enough, turning to another node for each that fails. */
-  async #placeOnAny<T>(key: BlockKey, policy: WritePolicy, start: (host: CopyHost) => MaybePromise<T>, undo: (placed: Placed<T>) => void) {
+  async #placeOnAny<T>(
+    key: BlockKey,
+    policy: WritePolicy,
+    start: (host: CopyHost) => MaybePromise<T>,
+    undo: (placed: Placed<T>) => void,
+  ) {
     const { self, copies, transfers } = this.#context;
     const placed: Placed<T>[] = [];
     const tried = new Set<string>();
@@ -122,10 +144,17 @@ export class ReplicatedWrites {
     };
     try {
       while (placed.length < policy.replicas) {
-        const nodes = await this.#placement.choose(key, policy, placed.map(({ node }) => node), tried);
+        const nodes = await this.#placement.choose(
+          key,
+          policy,
+          placed.map(({ node }) => node),
+          tried,
+        );
         const last = failures.at(-1);
         if (placed.length + nodes.length < policy.replicas) {
-          throw last && this.#isFinal(last.node, policy, last.error) ? last.error : tooFewCopies(key, policy, last?.error);
+          throw last && this.#isFinal(last.node, policy, last.error)
+            ? last.error
+            : tooFewCopies(key, policy, last?.error);
         }
         await Promise.all(nodes.map(startOn));
       }
@@ -142,7 +171,11 @@ export class ReplicatedWrites {
     return replicas === 1 && hasCode(error, 'ERR_STORE_FULL', 'ERR_UNSUPPORTED_VALUE');
   }
 
-  async #commit(spec: CopySpec, policy: WritePolicy, copies: readonly Placed<Receipt>[]): Promise<BlockStatus | undefined> {
+  async #commit(
+    spec: CopySpec,
+    policy: WritePolicy,
+    copies: readonly Placed<Receipt>[],
+  ): Promise<BlockStatus | undefined> {
     const { key, writeId, traits, extras } = spec;
     const { ifAbsent, claimId, signal } = policy;
     let outcome: Outcome = 'unknown';

@@ -27,7 +27,8 @@ export async function findCopies(copies: MemberCopies, { key, prefix = '' }: { k
   for await (const batch of copies.all()) {
     for (const block of batch) {
       const candidate = blockKeyOf(block);
-      if (key === undefined ? idOf(candidate).startsWith(prefix) : candidate === key) found.push(copies.describe(block));
+      if (key === undefined ? idOf(candidate).startsWith(prefix) : candidate === key)
+        found.push(copies.describe(block));
     }
   }
   return found.filter(({ tiers }) => tiers !== 0);

@@ -43,7 +43,8 @@ export class RemoteControls implements Controls {
   }
 
   readonly askMaster: AskMaster = (name, args, signal) => {
-    const ask = (connection: Connection) => connection.remote<ControlMessages>().call('askMaster', { name, args }, { signal });
+    const ask = (connection: Connection) =>
+      connection.remote<ControlMessages>().call('askMaster', { name, args }, { signal });
     return this.#link.run(ask, /^(get|has)/.test(name) ? 'repeat' : 'once', signal) as Promise<never>;
   };
 

@@ -73,7 +73,11 @@ export class RemoteDirectory implements Directory {
     const { next, end } = await this.#link.run(start, 'repeat', signal);
     try {
       // A listing cannot go on over a new connection, so it fails rather than come out short.
-      for (let page = await this.#link.run(next, 'once', signal); page; page = await this.#link.run(next, 'once', signal)) {
+      for (
+        let page = await this.#link.run(next, 'once', signal);
+        page;
+        page = await this.#link.run(next, 'once', signal)
+      ) {
         yield page;
       }
     } finally {
@@ -84,7 +88,9 @@ export class RemoteDirectory implements Directory {
   claim(key: BlockKey, unreadableWriteId: number | undefined, signal?: AbortSignal): Promise<Hold | undefined> {
     const claim = async (connection: Connection) => {
       const discard = (late: HoldOffer | undefined) => late && acceptHold(connection, late).release();
-      const offer = await connection.remote<DirectoryMessages>().call('claim', { key, unreadableWriteId }, { signal, discard });
+      const offer = await connection
+        .remote<DirectoryMessages>()
+        .call('claim', { key, unreadableWriteId }, { signal, discard });
       return offer && acceptHold(connection, offer);
     };
     return this.#link.run(claim, 'patient', signal);
@@ -93,7 +99,10 @@ export class RemoteDirectory implements Directory {
   createGroup(signal?: AbortSignal): Promise<Hold> {
     const create = async (connection: Connection) => {
       const discard = (late: HoldOffer) => acceptHold(connection, late).release();
-      return acceptHold(connection, await connection.remote<DirectoryMessages>().call('createGroup', undefined, { signal, discard }));
+      return acceptHold(
+        connection,
+        await connection.remote<DirectoryMessages>().call('createGroup', undefined, { signal, discard }),
+      );
     };
     return this.#link.run(create, 'repeat', signal);
   }
@@ -119,7 +128,11 @@ export class RemoteDirectory implements Directory {
   }
 
   /** While the master is away, what the asker already knows is the best there is. */
-  async groupIndex(groupId: number, knownEpoch: number | undefined, signal?: AbortSignal): Promise<GroupIndex | undefined> {
+  async groupIndex(
+    groupId: number,
+    knownEpoch: number | undefined,
+    signal?: AbortSignal,
+  ): Promise<GroupIndex | undefined> {
     if (knownEpoch === undefined) return this.#call('groupIndex', { groupId }, 'repeat', signal);
     if (this.#link.current === undefined) return { epoch: knownEpoch };
     return this.#call('groupIndex', { groupId, knownEpoch }, 'once', signal).catch((error) => {
@@ -134,6 +147,10 @@ export class RemoteDirectory implements Directory {
     retry: Retry,
     signal: AbortSignal | undefined,
   ): Promise<ResultOf<DirectoryMessages[Name]>> {
-    return this.#link.run((connection) => connection.remote<DirectoryMessages>().call(name, args, { signal }), retry, signal);
+    return this.#link.run(
+      (connection) => connection.remote<DirectoryMessages>().call(name, args, { signal }),
+      retry,
+      signal,
+    );
   }
 }

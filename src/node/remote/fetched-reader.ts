@@ -28,14 +28,17 @@ export class PinnedCopies {
     const load = this.#loads.get(reader.writeId) ?? { pins: 0, extent: NONE, bytes: undefined };
     this.#loads.set(reader.writeId, load);
     load.pins++;
-    load.bytes ??= andThen(this.#memory.allocate(reader.sizeBytes, { use: 'storage', group: 0, spareHot: false }), (extent) => {
-      if (extent === NONE) throw noRoomToPin(key, reader.sizeBytes);
-      const { arena } = this.#memory;
-      arena.pin(extent);
-      load.extent = extent;
-      const bytes = arena.view(extent, 0, reader.sizeBytes);
-      return andThen(reader.read(0, bytes), () => bytes);
-    });
+    load.bytes ??= andThen(
+      this.#memory.allocate(reader.sizeBytes, { use: 'storage', group: 0, spareHot: false }),
+      (extent) => {
+        if (extent === NONE) throw noRoomToPin(key, reader.sizeBytes);
+        const { arena } = this.#memory;
+        arena.pin(extent);
+        load.extent = extent;
+        const bytes = arena.view(extent, 0, reader.sizeBytes);
+        return andThen(reader.read(0, bytes), () => bytes);
+      },
+    );
     return load.bytes;
   }
 

@@ -1,5 +1,4 @@
-import { hasCode, storeClosed } from '../../core/errors.ts';
-import type { Connection, Remote } from '../../network/connection.ts';
+import type { Connection } from '../../network/connection.ts';
 
 /**
  * What may be done with a call that was under way when its connection ended.
@@ -18,22 +17,7 @@ export interface Link {
   onConnection(listener: (connection: Connection) => void): void;
 }
 
-/** A link to the owner of a store, which is closed once that one connection is. Its `remote` says so too. */
-export function fixedLink(connection: Connection): Link & { remote<Api>(): Remote<Api> } {
-  const asClosed = (error: unknown): never => {
-    throw connection.isClosed && hasCode(error, 'ERR_CONNECTION') ? storeClosed() : error;
-  };
-  return {
-    current: connection,
-    run: (call) => call(connection).catch(asClosed),
-    onConnection: (listener) => listener(connection),
-    remote<Api>(): Remote<Api> {
-      const remote = connection.remote<Api>();
-      return {
-        call: (method, args, options) => remote.call(method, args, options).catch(asClosed),
-        fetch: (method, args, options) => remote.fetch(method, args, options).catch(asClosed),
-        notify: remote.notify,
-      };
-    },
-  };
+/** A link to the owner of a store, which is closed once that one connection is. */
+export function fixedLink(connection: Connection): Link {
+  return { current: connection, run: (call) => call(connection), onConnection: (listener) => listener(connection) };
 }

@@ -13,7 +13,6 @@ import { MAX_VALUE_BYTES } from './values/format.ts';
 import { encodingOf } from './values/kinds.ts';
 import { readRecords, readValue, readValues, writeRecords, writeValue } from './values/payload.ts';
 
-export { FRAME_HEADER_BYTES, frameLength } from './frames.ts';
 export type { Serializer } from './user-serializer.ts';
 
 /** The first byte of a stored value or of a frame's body. These numbers are stored on disk: only append. */

@@ -6,7 +6,7 @@ import type { Encoder } from './encoder.ts';
 import { type Column, Form, type PlainObject } from './format.ts';
 import { isPlainObject } from './kinds.ts';
 import { packNumbers } from './packed-numbers.ts';
-import { type Assign, assignerFor, MAX_FIELDS, Shape } from './shape.ts';
+import { type Assign, assignerFor, hasKeys, MAX_FIELDS, Shape } from './shape.ts';
 
 /** With more distinct keys than this beyond one for every other object, keys are data rather than structure. */
 const SPARE_KEYS = 128;
@@ -23,8 +23,8 @@ function writeFields(out: Encoder, objects: readonly PlainObject[], depth: numbe
   const count = objects.length;
   const keys = Object.keys(objects[0]);
   if (keys.length === 0 || keys.length > MAX_FIELDS) return false;
-  // A look at the second object keeps most shapes that occur only once out of the cache.
-  if (!Object.hasOwn(Object(objects[1]), keys[keys.length - 1])) return false;
+  // A look at two more objects keeps most shapes that will not match from being cached and compiled.
+  if (!hasKeys(objects[1], keys) || !hasKeys(objects[count - 1], keys)) return false;
   const signature = JSON.stringify(keys);
   const loops = Shape.of(signature).loopsFor(count);
   if (!loops.matches(objects)) return false;

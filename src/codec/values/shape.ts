@@ -6,8 +6,8 @@ import { isPlainObject, setOwn } from './kinds.ts';
 
 export const MAX_FIELDS = 512;
 const MAX_CACHED_SHAPES = 1024;
-/** Bounds the cache by size as well. A shape with a longer signature is neither cached nor compiled. */
-const MAX_CACHED_SIGNATURE_LENGTH = 16_384;
+/** Bounds the signatures in the cache, and so the code. A shape that passes it alone is neither cached nor compiled. */
+const MAX_CACHED_LENGTH = 131_072;
 /** Compiling costs about as much as this many objects on the general loops. */
 const COMPILE_AFTER_OBJECTS = 512;
 
@@ -25,10 +25,17 @@ interface Field {
 }
 
 interface ShapeLoops {
-  /** Whether all are plain objects with just these keys, in this order. */
+  /** Whether `hasKeys` holds for all. */
   matches(values: readonly unknown[]): boolean;
   readonly fields: readonly Field[];
   build(columns: readonly Column[], count: number): PlainObject[];
+}
+
+/** Whether `value` is a plain object with just these keys, in this order. */
+export function hasKeys(value: unknown, keys: readonly string[]): boolean {
+  if (!isPlainObject(value)) return false;
+  const own = Object.keys(value);
+  return own.length === keys.length && own.every((key, i) => key === keys[i]);
 }
 
 function generalField(key: string): Field {
@@ -40,9 +47,8 @@ function generalField(key: string): Field {
 }
 
 function generalLoops(keys: readonly string[]): ShapeLoops {
-  const hasKeys = (own: string[]) => own.length === keys.length && own.every((key, i) => key === keys[i]);
   return {
-    matches: (values) => values.every((value) => isPlainObject(value) && hasKeys(Object.keys(value))),
+    matches: (values) => values.every((value) => hasKeys(value, keys)),
     fields: keys.map(generalField),
     build(columns, count) {
       const objects = new Array(count);
@@ -82,7 +88,6 @@ function loopsSource(keys: readonly string[]): string {
   const properties = names.map((name, i) => `${name === PROTO ? `[${name}]` : name}: column${i}[i]`);
   // Reading a property first tells V8 the hidden class, from which it knows the prototype without a call.
   return `'use strict';
-    const { hasOwnProperty } = Object.prototype;
     return {
       matches(values) {
         for (let i = 0; i < values.length; i++) {
@@ -91,7 +96,8 @@ function loopsSource(keys: readonly string[]): string {
           value[${names[0]}];
           if (Object.getPrototypeOf(value) !== Object.prototype) return false;
           let count = 0;
-          for (const key in value) if (hasOwnProperty.call(value, key) && key !== keys[count++]) return false;
+          for (const key in value)
+            if (Object.prototype.hasOwnProperty.call(value, key) && key !== keys[count++]) return false;
           if (count !== ${keys.length}) return false;
         }
         return true;
@@ -123,6 +129,7 @@ function parseKeys(signature: string): string[] {
 }
 
 const cache = new Map<string, Shape>();
+let cachedLength = 0;
 
 /** An ordered list of keys. */
 export class Shape {
@@ -134,10 +141,14 @@ export class Shape {
   static of(signature: string): Shape {
     const cached = cache.get(signature);
     if (cached !== undefined) return cached;
-    if (signature.length > MAX_CACHED_SIGNATURE_LENGTH) return new Shape(signature, Infinity);
-    if (cache.size === MAX_CACHED_SHAPES) cache.clear();
+    if (signature.length > MAX_CACHED_LENGTH) return new Shape(signature, Infinity);
+    if (cache.size === MAX_CACHED_SHAPES || cachedLength + signature.length > MAX_CACHED_LENGTH) {
+      cache.clear();
+      cachedLength = 0;
+    }
     const shape = new Shape(signature, COMPILE_AFTER_OBJECTS);
     cache.set(signature, shape);
+    cachedLength += signature.length;
     return shape;
   }
 

@@ -16,7 +16,7 @@ type Opener<T> = (limit: number) => Source<readonly T[]>;
 export class Records<T> implements AsyncIterable<T> {
   #open: Opener<T> | undefined;
 
-  private constructor(open: Opener<T>) {
+  protected constructor(open: Opener<T>) {
     this.#open = open;
   }
 

@@ -1,13 +1,10 @@
 import type { Key, KeyList } from '../codec/key.ts';
 import { decodeKey } from '../codec/key-decoder.ts';
 import { checkFunction } from '../core/checks.ts';
-import { BlockyardError, show } from '../core/errors.ts';
 import { Records, type Source } from '../core/records.ts';
 import { CombineBuffer, DistinctBuffer } from './combine-buffer.ts';
 import { checkFirstValues, foldEqualKeys, itself, optionalKey, toEntries } from './entries.ts';
 import { ExternalCollection } from './external-collection.ts';
-import { GroupBuffer } from './group-buffer.ts';
-import { GroupReader } from './group-reader.ts';
 import { checkOperatorOptions, Operation, type OperatorContext, type OperatorOptions } from './operation.ts';
 
 /** The options of `reduceByKey`. */
@@ -21,12 +18,6 @@ export interface ReduceByKeyOptions<T, K extends Key, V = T> extends OperatorOpt
    * change `earlier` and return it.
    */
   readonly reduce: (earlier: V, later: V) => NoInfer<V>;
-}
-
-/** The options of `groupByKey`. */
-export interface GroupByKeyOptions<T, K extends Key> extends OperatorOptions {
-  /** What to group by. */
-  readonly key: (record: T) => K;
 }
 
 /** The options of `distinct`. */
@@ -48,11 +39,12 @@ export function reduceByKey<T, K extends Key, V = T>(
   const value = options.value === undefined ? (itself as (record: T) => V) : checkFunction('value', options.value);
   const reduce = checkFunction('reduce', options.reduce);
   const input = Records.from(source).batches();
-  return Operation.records(context, options, async function* (operation) {
+  const pairs = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new CombineBuffer(reduce));
     await collection.addAll(toEntries(operation, input, { key, value }));
     yield* foldEqualKeys(checkFirstValues(operation, collection.drain(BY_KEY)), reduce, toPair<K, V>);
   });
+  return Records.fromBatches(pairs);
 }
 
 function toPair<K, V>(keys: KeyList, index: number, value: V): [K, V] {
@@ -64,70 +56,10 @@ export function distinct<T>(context: OperatorContext, source: Source<T>, options
   checkOperatorOptions('distinct', options, ['key']);
   const key = optionalKey(options.key);
   const input = Records.from(source).batches();
-  return Operation.records(context, options, async function* (operation) {
+  const firsts = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new DistinctBuffer<T>());
     await collection.addAll(toEntries(operation, input, { key, value: itself<T> }));
     yield* foldEqualKeys(collection.drain(BY_KEY), itself, (_keys, _index, record) => record);
   });
-}
-
-/** Each key, with its records in the order they came. A group can be read only until the next is asked for. */
-export function groupByKey<T, K extends Key>(
-  context: OperatorContext,
-  source: Source<T>,
-  options: GroupByKeyOptions<T, K>,
-): Records<[K, Records<T>]> {
-  checkOperatorOptions('groupByKey', options, ['key']);
-  const key = checkFunction('key', options.key);
-  const input = Records.from(source).batches();
-  return Operation.records(context, options, async function* (operation) {
-    const collection = await ExternalCollection.open(operation, () => new GroupBuffer<T>());
-    await collection.addAll(toEntries(operation, input, { key, value: itself<T> }));
-    const reader = new GroupReader(collection.drain(BY_KEY));
-    while (await reader.nextGroup()) {
-      const group = new Group(reader, operation.signal);
-      try {
-        // One group to a batch, which is the only way to see the reader's loop advance.
-        yield [[group.key, Records.fromBatches(group)] as [K, Records<T>]];
-      } finally {
-        group.isCurrent = false;
-      }
-    }
-  });
-}
-
-/** The batches of one group. */
-class Group<T> implements AsyncIterableIterator<T[]> {
-  readonly key: Key;
-  isCurrent = true;
-  readonly #reader: GroupReader<T>;
-  readonly #signal: AbortSignal;
-
-  constructor(reader: GroupReader<T>, signal: AbortSignal) {
-    this.key = reader.key;
-    this.#reader = reader;
-    this.#signal = signal;
-  }
-
-  async next(): Promise<IteratorResult<T[]>> {
-    this.#checkReadable();
-    const loading = this.#reader.load();
-    if (loading instanceof Promise) await loading.finally(() => this.#checkReadable());
-    this.#checkReadable();
-    const value = this.#reader.takeValues();
-    return value === undefined ? { done: true, value } : { done: false, value };
-  }
-
-  [Symbol.asyncIterator](): this {
-    return this;
-  }
-
-  #checkReadable(): void {
-    this.#signal.throwIfAborted();
-    if (this.isCurrent) return;
-    const message =
-      `The group of ${show(this.key)} was read after the loop over the groups had moved on. ` +
-      'Read each group before asking for the next, or keep it with "await group.toArray()".';
-    throw new BlockyardError('ERR_INVALID_STATE', message);
-  }
+  return Records.fromBatches(firsts);
 }

@@ -1,7 +1,6 @@
 import type { Entries } from './entries.ts';
 import { EntryBuffer } from './entry-buffer.ts';
 import type { Steps } from './steps.ts';
-import { heapBytesOf } from './value-list.ts';
 
 /** Keeps the first value of each key. */
 export class DistinctBuffer<V> extends EntryBuffer<V> {
@@ -51,17 +50,16 @@ export class CombineBuffer<V> extends EntryBuffer<V> {
 
   override *tidy(): Steps {
     if (this.heapBytes <= 1.5 * this.#measuredBytes) return;
-    let measuredBytes = 0;
-    for (const chunk of this.values.chunks) {
-      measuredBytes += heapBytesOf(chunk);
-      yield;
-    }
-    this.heapBytes = measuredBytes;
-    this.#measuredBytes = measuredBytes;
+    this.#measuredBytes = yield* this.values.measure();
+    this.heapBytes = this.#measuredBytes;
   }
 
-  protected override valueOfKey(id: number): V {
-    return this.#isNumeric ? (this.table.numbers[id] as V) : this.values.get(id);
+  protected override valuesOf(ids: Int32Array): V[] {
+    if (!this.#isNumeric) return super.valuesOf(ids);
+    const { numbers } = this.table;
+    const values = new Array<V>(ids.length);
+    for (let i = 0; i < ids.length; i++) values[i] = numbers[ids[i]] as V;
+    return values;
   }
 
   /** Returns how many values were folded, which is not all if a result was something else than a number. */
@@ -84,7 +82,7 @@ export class CombineBuffer<V> extends EntryBuffer<V> {
   }
 
   #moveToHeap(): void {
-    for (let id = 0; id < this.#results; id++) this.values.push(this.valueOfKey(id));
+    for (let id = 0; id < this.#results; id++) this.values.push(this.table.numbers[id] as V);
     this.#isNumeric = false;
   }
 }

@@ -1,7 +1,6 @@
 // Entries are what every stage of an operator passes on: values, each with its encoded key.
 import { compareKeys, type Key, KeyList } from '../codec/key.ts';
 import { type Direction, encodeKey } from '../codec/key-encoder.ts';
-import { BatchBuilder, MAX_BATCH_RECORDS } from '../core/batches.ts';
 import { checkFunction } from '../core/checks.ts';
 import type { Operation } from './operation.ts';
 
@@ -75,26 +74,6 @@ function keyRecords<T, V>(records: T[], from: number, { key, value, descending }
   }
   values.length = keys.count;
   return { keys, values };
-}
-
-/** Gathers entries from elsewhere until they make a batch. */
-export class EntriesBuilder<V> {
-  readonly #keys: KeyList;
-  readonly #values = new BatchBuilder<V>();
-
-  constructor(maxCount = MAX_BATCH_RECORDS) {
-    this.#keys = KeyList.allocate(Math.min(maxCount, MAX_BATCH_RECORDS));
-  }
-
-  /** Returns true once the batch is full. Without `keys`, only the value is kept. */
-  add(keys: KeyList | undefined, index: number, value: V): boolean {
-    if (keys !== undefined) this.#keys.append(keys, index);
-    return this.#values.add(value) || this.#keys.fillsBatch;
-  }
-
-  finish(): Entries<V> {
-    return { keys: this.#keys, values: this.#values.take() };
-  }
 }
 
 /** Folds the values of each stretch of equal keys, in order, and gives what `finish` makes of each key and result. */

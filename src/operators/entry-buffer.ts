@@ -1,7 +1,12 @@
-import { type Entries, EntriesBuilder } from './entries.ts';
+import { KeyList } from '../codec/key.ts';
+import { MAX_BATCH_RECORDS } from '../core/batches.ts';
+import { MIB } from '../core/units.ts';
+import type { Entries } from './entries.ts';
 import type { KeyTable } from './key-table.ts';
 import type { Steps } from './steps.ts';
 import { heapBytesOf, ValueList } from './value-list.ts';
+
+const MAX_BATCH_BYTES = MIB;
 
 /**
  * The entries that an operator has in memory: keys in a table, and values by reference. It is filled, then arranged,
@@ -38,18 +43,20 @@ export abstract class EntryBuffer<V> {
 
   /** The next batch of a buffer that is arranged and not drained. */
   take(withKeys: boolean): Entries<V> {
-    const order = this.order as Int32Array;
-    const keys = withKeys ? this.table.keys : undefined;
-    const batch = new EntriesBuilder<V>(withKeys ? order.length - this.taken : 0);
-    for (let isFull = false; !isFull && this.taken < order.length; ) {
-      const id = order[this.taken++];
-      isFull = batch.add(keys, id, this.valueOfKey(id));
-    }
-    return batch.finish();
+    const ids = (this.order as Int32Array).subarray(this.taken, this.taken + this.batchLength);
+    const keys = withKeys ? this.table.gather(ids) : KeyList.allocate(0);
+    const values = this.valuesOf(withKeys ? ids.subarray(0, keys.count) : ids);
+    this.taken += values.length;
+    return { keys, values };
   }
 
-  protected valueOfKey(id: number): V {
-    return this.values.get(id);
+  /** How many values of the mean size make a batch. */
+  protected get batchLength(): number {
+    return Math.min(Math.ceil((MAX_BATCH_BYTES * (this.values.length + 1)) / (this.heapBytes + 1)), MAX_BATCH_RECORDS);
+  }
+
+  protected valuesOf(ids: Int32Array): V[] {
+    return this.values.gather(ids);
   }
 
   /** Counts these values in `heapBytes`. */

@@ -6,9 +6,9 @@
 import { corrupt } from '../codec/corrupt.ts';
 import { KeyList, WORD_BYTES } from '../codec/key.ts';
 import type { SerializerManager } from '../codec/serializer-manager.ts';
-import { weigh } from '../core/batches.ts';
 import type { ManagedBuffer } from '../core/managed-buffer.ts';
 import type { Entries } from './entries.ts';
+import { weighRecord } from './value-list.ts';
 
 /** Encodes entries into one growing buffer. */
 export class FrameEncoder {
@@ -35,7 +35,7 @@ export class FrameEncoder {
     let from = 0;
     let decodedBytes = 0;
     for (let to = 1; to <= values.length; to++) {
-      decodedBytes += keyBytes + weigh(values[to - 1]);
+      decodedBytes += keyBytes + weighRecord(values[to - 1]);
       if (decodedBytes < this.#frameBytes && to < values.length) continue;
       this.maxFrameBytes = Math.max(this.maxFrameBytes, Math.ceil(decodedBytes) + this.#addFrame(entries, from, to));
       from = to;

@@ -1,4 +1,4 @@
-import { type Entries, EntriesBuilder } from './entries.ts';
+import type { Entries } from './entries.ts';
 import { EntryBuffer } from './entry-buffer.ts';
 import { inSteps, STEP_ENTRIES, type Steps } from './steps.ts';
 import type { ValueList } from './value-list.ts';
@@ -13,6 +13,13 @@ export interface GroupIndex<V> {
   readonly starts: Int32Array;
   readonly rows: Int32Array;
   readonly values: ValueList<V>;
+}
+
+/** The values at these positions in `rows`, which it overwrites. */
+export function valuesAt<V>({ rows, values }: GroupIndex<V>, positions: Int32Array): V[] {
+  const { length } = positions;
+  for (let i = 0; i < length; i++) positions[i] = rows[positions[i]];
+  return values.gather(positions);
 }
 
 /** Keeps each key once, with all its values in the order they came. */
@@ -57,18 +64,25 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
 
   override take(): Entries<V> {
     const order = this.order as Int32Array;
-    const { starts, rows, values } = this.#index as GroupIndex<V>;
-    const { keys } = this.table;
-    const batch = new EntriesBuilder<V>(rows.length);
-    for (let isFull = false; !isFull && this.taken < order.length; ) {
-      const id = order[this.taken];
-      const position = starts[id] + this.#takenOfGroup++;
-      isFull = batch.add(keys, id, values.get(rows[position]));
-      if (position + 1 < starts[id + 1]) continue;
-      this.taken++;
-      this.#takenOfGroup = 0;
+    const { starts, rows } = this.#index as GroupIndex<V>;
+    const ids = new Int32Array(Math.min(this.batchLength, rows.length));
+    const positions = new Int32Array(ids.length);
+    let count = 0;
+    for (let group = this.taken; count < ids.length && group < order.length; group++) {
+      const id = order[group];
+      const start = starts[id] + (group === this.taken ? this.#takenOfGroup : 0);
+      for (let position = start; count < ids.length && position < starts[id + 1]; position++, count++) {
+        ids[count] = id;
+        positions[count] = position;
+      }
     }
-    return batch.finish();
+    // Long keys may end the batch sooner.
+    const keys = this.table.gather(ids.subarray(0, count));
+    const lastId = ids[keys.count - 1];
+    const end = positions[keys.count - 1] + 1;
+    this.taken = order.indexOf(lastId, this.taken) + (end === starts[lastId + 1] ? 1 : 0);
+    this.#takenOfGroup = end === starts[lastId + 1] ? 0 : end - starts[lastId];
+    return { keys, values: valuesAt(this.#index as GroupIndex<V>, positions.subarray(0, keys.count)) };
   }
 
   *#visitIds(visit: (ids: Int32Array, firstRow: number) => void): Steps {

@@ -29,7 +29,7 @@ export class GroupReader<V> {
   nextGroup(): MaybePromise<boolean> {
     const cursor = this.#cursor;
     this.#skipValues();
-    if (this.#needsBatch) return this.#skipBatches();
+    if (this.needsBatch) return this.#skipBatches();
     this.#keys = cursor.keys;
     this.#keyIndex = cursor.index;
     return !cursor.isDone;
@@ -42,7 +42,7 @@ export class GroupReader<V> {
 
   /** Makes sure that there is a batch to take from. Overlapping calls share one read. */
   load(): MaybePromise<void> {
-    if (!this.#needsBatch) return;
+    if (!this.needsBatch) return;
     this.#loading ??= this.#cursor.nextBatch().then(() => {
       this.#loading = undefined;
     });
@@ -56,12 +56,13 @@ export class GroupReader<V> {
     return this.#cursor.index > from ? this.#cursor.values.slice(from, this.#cursor.index) : undefined;
   }
 
-  get #needsBatch(): boolean {
+  /** Whether the loaded batch is used up, so that the current group may go on in the next. */
+  get needsBatch(): boolean {
     return !this.#cursor.isDone && this.#cursor.index === this.#cursor.values.length;
   }
 
   async #skipBatches(): Promise<boolean> {
-    for (; this.#needsBatch; this.#skipValues()) await this.load();
+    for (; this.needsBatch; this.#skipValues()) await this.load();
     return this.nextGroup();
   }
 

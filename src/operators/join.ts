@@ -7,7 +7,7 @@ import { checkChoice, checkFunction } from '../core/checks.ts';
 import { Records, type Source } from '../core/records.ts';
 import { type Entries, itself, toEntries } from './entries.ts';
 import { ExternalCollection } from './external-collection.ts';
-import { GroupBuffer, type GroupIndex } from './group-buffer.ts';
+import { GroupBuffer, type GroupIndex, valuesAt } from './group-buffer.ts';
 import { GroupReader } from './group-reader.ts';
 import { NOT_FOUND } from './key-table.ts';
 import { checkOperatorOptions, Operation, type OperatorContext, type OperatorOptions } from './operation.ts';
@@ -48,7 +48,7 @@ export function join<L, R, J extends JoinType = 'inner'>(
   const [leftInput, rightInput] = [Records.from(left), Records.from(right)];
   const [leftBatches, rightBatches] = [leftInput.batches(), rightInput.batches()];
 
-  const pairs = Operation.records(context, options, async function* (operation) {
+  const pairs = Operation.run(context, options, async function* (operation) {
     const rights: Side<R> = await ExternalCollection.open(operation, () => new GroupBuffer<R>());
     const lefts: Side<L> = await ExternalCollection.open(operation, () => new GroupBuffer<L>());
     for await (const entries of toEntries(operation, rightBatches, rightKeying)) {
@@ -65,7 +65,7 @@ export function join<L, R, J extends JoinType = 'inner'>(
     const [leftGroups, rightGroups] = [new GroupReader(lefts.drain(SORTED)), new GroupReader(rights.drain(SORTED))];
     yield* mergeJoin(operation, leftGroups, rightGroups, keepsUnmatched);
   });
-  return pairs as Records<Joined<L, R, J>>;
+  return Records.fromBatches(pairs) as Records<Joined<L, R, J>>;
 }
 
 function withoutNullKeys<V>(entries: Entries<V>): Entries<V> {
@@ -97,12 +97,18 @@ async function* hashJoin<L, R>(
   return probe.joined;
 }
 
+// For each pair of a batch, its left record and its place in the index. Probes are synchronous, so all share these.
+const owners = new Int32Array(MAX_BATCH_RECORDS);
+const positions = new Int32Array(MAX_BATCH_RECORDS);
+
 /** A batch of left records on its way through the right side's index. */
 class Probe<L, R> {
   /** How many left records have had all their pairs. */
   joined = 0;
   readonly #lefts: readonly L[];
-  readonly #ids: Int32Array;
+  /** Where each left record's matches start and end in the index. */
+  readonly #starts: Int32Array;
+  readonly #ends: Int32Array;
   readonly #index: GroupIndex<R>;
   readonly #keepsUnmatched: boolean;
   /** How many pairs the next left record has had. */
@@ -110,7 +116,13 @@ class Probe<L, R> {
 
   constructor(lefts: readonly L[], ids: Int32Array, index: GroupIndex<R>, keepsUnmatched: boolean) {
     this.#lefts = lefts;
-    this.#ids = ids;
+    this.#starts = new Int32Array(ids.length);
+    this.#ends = new Int32Array(ids.length);
+    for (let i = 0; i < ids.length; i++) {
+      if (ids[i] === NOT_FOUND) continue;
+      this.#starts[i] = index.starts[ids[i]];
+      this.#ends[i] = index.starts[ids[i] + 1];
+    }
     this.#index = index;
     this.#keepsUnmatched = keepsUnmatched;
   }
@@ -122,20 +134,20 @@ class Probe<L, R> {
 
   /** A batch of pairs for the left records before `end`. */
   nextPairs(end: number): Pair<L, R>[] {
-    const { starts, rows, values } = this.#index;
     const pairs: Pair<L, R>[] = [];
-    for (; this.joined < end; this.joined++, this.#paired = 0) {
-      const left = this.#lefts[this.joined];
-      const id = this.#ids[this.joined];
-      if (id === NOT_FOUND) {
-        if (this.#keepsUnmatched) pairs.push([left, undefined]);
-        continue;
+    let count = 0;
+    for (; this.joined < end && count < MAX_BATCH_RECORDS; this.joined++, this.#paired = 0) {
+      const matchesEnd = this.#ends[this.joined];
+      let position = this.#starts[this.joined] + this.#paired;
+      if (position === matchesEnd && this.#keepsUnmatched) pairs.push([this.#lefts[this.joined], undefined]);
+      for (; position < matchesEnd && count < MAX_BATCH_RECORDS; position++, count++, this.#paired++) {
+        owners[count] = this.joined;
+        positions[count] = position;
       }
-      for (let position = starts[id] + this.#paired; position < starts[id + 1]; position++, this.#paired++) {
-        if (pairs.length >= MAX_BATCH_RECORDS) return pairs;
-        pairs.push([left, values.get(rows[position])]);
-      }
+      if (position < matchesEnd) break;
     }
+    const rights = valuesAt(this.#index, positions.subarray(0, count));
+    for (let i = 0; i < count; i++) pairs.push([this.#lefts[owners[i]], rights[i]]);
     return pairs;
   }
 }

@@ -15,6 +15,7 @@ const SEED = (Math.random() * 2 ** 32) | 0;
 
 // Lookups are synchronous, so all tables share these.
 const hashes = new Int32Array(LOOKAHEAD_KEYS);
+/** Memory is read into this ahead of need, in loops with no branches, where the processor does not wait for each read. */
 const touched = new Int32Array(LOOKAHEAD_KEYS);
 
 /**
@@ -93,24 +94,53 @@ export class KeyTable {
     return isSorted ? sortKeys(this.keys, this.#slots) : listKeys(this.keys, this.#slots);
   }
 
+  /** Copies of the keys with these ids, or of as many of the first as make a batch. */
+  gather(ids: Int32Array): KeyList {
+    const copies = KeyList.allocate(ids.length);
+    for (let start = 0; start < ids.length; start += LOOKAHEAD_KEYS) {
+      const end = Math.min(start + LOOKAHEAD_KEYS, ids.length);
+      this.#prefetchKeys(ids, start, end);
+      for (let i = start; i < end; i++) {
+        copies.append(this.keys, ids[i]);
+        if (copies.fillsBatch) return copies;
+      }
+    }
+    return copies;
+  }
+
   #lookUp(keys: KeyList, from: number, to: number, mayInsert: boolean): Int32Array {
     const ids = new Int32Array(to - from);
-    for (let start = from; start < to; start += LOOKAHEAD_KEYS) {
-      const count = Math.min(LOOKAHEAD_KEYS, to - start);
-      for (let i = 0; i < count; i++) hashes[i] = hashKey(keys, start + i, SEED);
-      this.#prefetch(count);
-      for (let i = 0; i < count; i++) ids[start - from + i] = this.#probe(keys, start + i, hashes[i], mayInsert);
+    for (let start = 0; start < ids.length; start += LOOKAHEAD_KEYS) {
+      const end = Math.min(start + LOOKAHEAD_KEYS, ids.length);
+      for (let i = start; i < end; i++) hashes[i - start] = hashKey(keys, from + i, SEED);
+      this.#guessIds(ids, start, end);
+      this.#prefetchKeys(ids, start, end);
+      for (let i = start; i < end; i++) {
+        if (ids[i] !== NOT_FOUND && compareKeys(keys, from + i, this.keys, ids[i]) === 0) continue;
+        ids[i] = this.#probe(keys, from + i, hashes[i - start], mayInsert);
+      }
     }
     return ids;
   }
 
-  /** Reads each hash's slot and likely key in loops with no branches, where the processor need not wait for each. */
-  #prefetch(count: number): void {
+  /** For each hash, the first key that has it. */
+  #guessIds(ids: Int32Array, start: number, end: number): void {
     const slots = this.#slots;
+    for (let i = 0; i < end - start; i++) touched[i] = slots[this.#home(hashes[i])];
+    for (let i = 0; i < end - start; i++) {
+      let slot = this.#home(hashes[i]);
+      while (slots[slot] !== hashes[i] && slots[slot + 1] !== 0) slot = this.#after(slot);
+      ids[start + i] = slots[slot + 1] - 1;
+    }
+  }
+
+  #prefetchKeys(ids: Int32Array, start: number, end: number): void {
     const { bytes, offsets } = this.keys;
-    for (let i = 0; i < count; i++) touched[i] = slots[this.#home(hashes[i]) + 1];
-    for (let i = 0; i < count; i++) touched[i] = offsets[Math.max(touched[i] - 1, 0)];
-    for (let i = 0; i < count; i++) touched[i] = bytes[touched[i]];
+    for (let i = start; i < end; i++) touched[i - start] = offsets[ids[i] + 1];
+    // Both ends, since a key may lie across two cache lines.
+    for (let i = start; i < end; i++) {
+      if (ids[i] !== NOT_FOUND) touched[i - start] = bytes[offsets[ids[i]]] + bytes[offsets[ids[i] + 1] - 1];
+    }
   }
 
   #probe(keys: KeyList, index: number, hash: number, mayInsert: boolean): number {

@@ -1,5 +1,6 @@
 import { compareKeys, KeyList } from '../codec/key.ts';
-import { type Entries, EntriesBuilder } from './entries.ts';
+import { BatchBuilder, MAX_BATCH_RECORDS } from '../core/batches.ts';
+import type { Entries } from './entries.ts';
 
 /** A place in a stream of entries. */
 export class Cursor<V> {
@@ -30,14 +31,15 @@ export async function* mergeEntries<V>(sources: readonly AsyncGenerator<Entries<
   for (const cursor of cursors) await cursor.nextBatch();
   const tournament = new Tournament(cursors);
   while (!tournament.winner.isDone) {
-    const batch = new EntriesBuilder<V>();
+    const keys = KeyList.allocate(MAX_BATCH_RECORDS);
+    const values = new BatchBuilder<V>();
     for (let isFull = false; !isFull && !tournament.winner.isDone; ) {
-      isFull = tournament.play(batch);
+      isFull = tournament.play(keys, values);
       const { winner } = tournament;
       if (winner.index === winner.values.length) await winner.nextBatch();
       tournament.replay();
     }
-    yield batch.finish();
+    yield { keys, values: values.take() };
   }
 }
 
@@ -59,10 +61,11 @@ class Tournament<V> {
   }
 
   /** Takes entries until the batch is full, which returns true, or the winner's own is used up. `replay` must follow. */
-  play(batch: EntriesBuilder<V>): boolean {
+  play(keys: KeyList, values: BatchBuilder<V>): boolean {
     for (;;) {
       const { winner } = this;
-      const isFull = batch.add(winner.keys, winner.index, winner.values[winner.index]);
+      keys.append(winner.keys, winner.index);
+      const isFull = values.add(winner.values[winner.index]) || keys.fillsBatch;
       if (++winner.index === winner.values.length || isFull) return isFull;
       this.replay();
     }

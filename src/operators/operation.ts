@@ -3,7 +3,6 @@ import type { SerializerManager } from '../codec/serializer-manager.ts';
 import { abortable, ignore } from '../core/async.ts';
 import { checkFunction, checkOptions } from '../core/checks.ts';
 import type { Pages } from '../core/pages.ts';
-import { Records } from '../core/records.ts';
 import type { Spill } from '../core/spill.ts';
 import { TaskMemoryManager } from '../memory/task-memory-manager.ts';
 
@@ -66,29 +65,26 @@ export class Operation {
     if (signal !== undefined) this.#stopWith(signal);
   }
 
-  /** Records that run `work` when they are first read. */
-  static records<T>(
+  /** The batches of `work`, which runs as an operation from the time that the first is asked for. */
+  static async *run<T>(
     context: OperatorContext,
     options: OperatorOptions,
     work: (operation: Operation) => AsyncIterable<T[]>,
-  ): Records<T> {
-    async function* run(): AsyncGenerator<T[]> {
-      const operation = new Operation(context, options);
-      try {
-        for await (const batch of work(operation)) {
-          operation.signal.throwIfAborted();
-          yield batch;
-          operation.signal.throwIfAborted();
-        }
-      } catch (error) {
-        // Work that is under way when its files and memory are freed fails too, but that is not the cause.
+  ): AsyncGenerator<T[]> {
+    const operation = new Operation(context, options);
+    try {
+      for await (const batch of work(operation)) {
         operation.signal.throwIfAborted();
-        throw error;
-      } finally {
-        operation.close();
+        yield batch;
+        operation.signal.throwIfAborted();
       }
+    } catch (error) {
+      // Work that is under way when its files and memory are freed fails too, but that is not the cause.
+      operation.signal.throwIfAborted();
+      throw error;
+    } finally {
+      operation.close();
     }
-    return Records.fromBatches(run());
   }
 
   /** Has `cleanup` called once: by the function that is returned, or else when the operation closes. */

@@ -58,8 +58,7 @@ export class SortBuffer<V> extends EntryBuffer<V> {
       }
     });
     this.#cutoff = cutoff;
-    this.heapBytes = 0;
-    for (const chunk of this.values.chunks) yield this.charge(chunk);
+    this.heapBytes = yield* this.values.measure();
   }
 
   override *arrange(): Steps {

@@ -24,11 +24,12 @@ export function sort<T>(context: OperatorContext, source: Source<T>, options: So
   const keying = { key: optionalKey(options.key), value: itself<T>, descending: checkDirection(options.descending) };
   const limit = options.limit === undefined ? undefined : checkInteger('limit', options.limit, 0);
   const input = Records.from(source).batches();
-  const sorted = Operation.records(context, options, async function* (operation) {
+  const batches = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new SortBuffer<T>(limit));
     await collection.addAll(toEntries(operation, input, keying));
     for await (const { values } of collection.drain({ isSorted: true, withKeys: false })) yield values;
   });
+  const sorted = Records.fromBatches(batches);
   return limit === undefined ? sorted : sorted.take(limit);
 }
 

@@ -3,7 +3,8 @@
 // A key is a tag that ranks its type, then its content. No key's bytes are a prefix of another's, which has three uses:
 // the parts of an array can simply follow each other, inverting a key's bytes reverses its order, and a key can be
 // padded with zeros to whole 32-bit words, so that it is compared, hashed and copied a word at a time.
-import { KIB } from '../core/units.ts';
+import { BlockyardError } from '../core/errors.ts';
+import { GIB, KIB } from '../core/units.ts';
 
 /** What records are sorted, grouped and joined by. Types are ordered as they are listed here. */
 export type Key = null | boolean | number | bigint | Date | string | Uint8Array | readonly Key[];
@@ -30,7 +31,11 @@ export const SIGN_BIT = 1 << 31;
 export const WORD_BYTES = 4;
 
 const TYPICAL_KEY_BYTES = 16;
+/** The encoder makes room for the worst case, which must not double a list at its last key. */
+const SPARE_KEYS = 4;
 const MAX_BATCH_KEY_BYTES = 256 * KIB;
+/** Keeps offsets within 31 bits. It allows for three bytes a character in a key of 256 MiB. */
+const MAX_LIST_BYTES = GIB;
 
 /** Encoded keys, one after another. */
 export class KeyList {
@@ -49,7 +54,7 @@ export class KeyList {
 
   /** An empty list for up to `capacity` keys of any length. */
   static allocate(capacity: number): KeyList {
-    return new KeyList(Buffer.allocUnsafe(capacity * TYPICAL_KEY_BYTES), new Int32Array(capacity + 1));
+    return new KeyList(Buffer.allocUnsafe((capacity + SPARE_KEYS) * TYPICAL_KEY_BYTES), new Int32Array(capacity + 1));
   }
 
   get sizeBytes(): number {
@@ -63,9 +68,7 @@ export class KeyList {
 
   /** Makes `bytes` at least this long, keeping its content. */
   reserve(sizeBytes: number): void {
-    if (sizeBytes <= this.bytes.length) return;
-    this.bytes = Buffer.concat([this.bytes], Math.max(sizeBytes, 2 * this.bytes.length));
-    this.view = viewOf(this.bytes);
+    if (sizeBytes > this.bytes.length) this.#grow(sizeBytes);
   }
 
   /** Appends a key of `source`, which may be a later key of this very list. */
@@ -78,6 +81,14 @@ export class KeyList {
     const sourceView = source.view;
     for (; from < end; from += WORD_BYTES, to += WORD_BYTES) view.setInt32(to, sourceView.getInt32(from, true), true);
     this.offsets[++this.count] = to;
+  }
+
+  #grow(sizeBytes: number): void {
+    if (sizeBytes > MAX_LIST_BYTES) {
+      throw new BlockyardError('ERR_UNSUPPORTED_VALUE', 'A key is longer than 256 MiB. Use a hash of it as the key.');
+    }
+    this.bytes = Buffer.concat([this.bytes], Math.min(Math.max(sizeBytes, 2 * this.bytes.length), MAX_LIST_BYTES));
+    this.view = viewOf(this.bytes);
   }
 }
 

@@ -3,7 +3,7 @@ import { checkInteger } from '../core/checks.ts';
 import { BlockyardError, invalidOption } from '../core/errors.ts';
 import type { Page } from '../core/pages.ts';
 import { formatSize } from '../core/units.ts';
-import { type Spillable, TaskMemoryManager } from './task-memory-manager.ts';
+import { type MemoryRequest, type Pool, type Spillable, TaskMemoryManager } from './task-memory-manager.ts';
 
 /**
  * Something that holds execution memory and can give it back. Subclass it with a `spill` method, and construct it with
@@ -31,8 +31,9 @@ export abstract class MemoryConsumer {
   }
 
   /**
-   * Saves what it can elsewhere, and releases the memory. It is called when memory is short, at any `await`, including
-   * those of this consumer's own `acquirePage` and `reserveHeap`, but never twice at once. It may release nothing.
+   * Saves what it can elsewhere, and releases the memory; or releases nothing. It is called when memory is short, at any
+   * `await`, including that of this consumer's own `acquirePage`, but never twice at once. It must not itself call
+   * `acquirePage`, which waits for spills.
    */
   abstract spill(): MaybePromise<void>;
 
@@ -51,7 +52,7 @@ export abstract class MemoryConsumer {
     // The reserve that 'minimum' draws on is for starting tasks, so it comes after this task's own spills.
     const page =
       (await this.#requestPage(sizeBytes, true)) ?? (await this.#memory.account.acquire(sizeBytes, 'minimum'));
-    return this.#adopt(page) ?? refuse(sizeBytes, 'off-heap');
+    return this.#adopt(page) ?? refuse(sizeBytes);
   }
 
   /** A page within the task's fair share, or `undefined`. Only consumers that hold more than this one are spilled. */
@@ -59,14 +60,12 @@ export abstract class MemoryConsumer {
     return this.#adopt(await this.#requestPage(sizeBytes, false));
   }
 
-  /** Charges live objects to the heap pool, spilling and failing as `acquirePage` does. */
-  async reserveHeap(sizeBytes: number): Promise<void> {
-    if (!(await this.#requestHeap(sizeBytes, true))) refuse(sizeBytes, 'heap');
-  }
-
-  /** Whether live objects could be charged to the heap pool, spilling as `tryAcquirePage` does. */
-  tryReserveHeap(sizeBytes: number): Promise<boolean> {
-    return this.#requestHeap(sizeBytes, false);
+  /** Charges live objects to the heap pool, spilling as `tryAcquirePage` does. If it is false, spill them. */
+  async tryReserveHeap(sizeBytes: number): Promise<boolean> {
+    const isReserved = await this.#request(sizeBytes, 'heap', false, (account) => account.reserveHeap(sizeBytes));
+    if (isReserved) this.#held.heap += sizeBytes;
+    this.#checkStillOpen();
+    return isReserved;
   }
 
   /** Gives back reserved heap: by default all of it, and never more. */
@@ -96,48 +95,40 @@ export abstract class MemoryConsumer {
   }
 
   #requestPage(sizeBytes: number, isEssential: boolean): Promise<Page | undefined> {
+    return this.#request(sizeBytes, 'offHeap', isEssential, (account) => account.acquire(sizeBytes, 'growth'));
+  }
+
+  #request<T>(sizeBytes: number, pool: Pool, isEssential: boolean, attempt: MemoryRequest<T>['attempt']): Promise<T> {
     checkInteger('sizeBytes', sizeBytes, 1);
     return this.#memory.request({
       requester: this.#spillable,
-      pool: 'offHeap',
+      pool,
       isEssential,
       attempt: (account) => {
         this.throwIfUnusable();
-        return account.acquire(sizeBytes, 'growth');
+        return attempt(account);
       },
     });
-  }
-
-  async #requestHeap(sizeBytes: number, isEssential: boolean): Promise<boolean> {
-    checkInteger('sizeBytes', sizeBytes, 0);
-    const granted = await this.#memory.request({
-      requester: this.#spillable,
-      pool: 'heap',
-      isEssential,
-      attempt: async (account) => {
-        this.throwIfUnusable();
-        return (await account.reserveHeap(sizeBytes)) || undefined;
-      },
-    });
-    if (granted) this.#held.heap += sizeBytes;
-    this.#checkStillOpen();
-    return granted === true;
   }
 
   #adopt(granted: Page | undefined): Page | undefined {
-    const page: Page | undefined = granted && {
-      bytes: granted.bytes,
+    const page = granted && this.#track(granted);
+    this.#checkStillOpen();
+    return page;
+  }
+
+  #track(granted: Page): Page {
+    const { bytes } = granted;
+    const page: Page = {
+      bytes,
       release: () => {
-        if (!this.#pages.delete(page as Page)) return;
-        this.#held.offHeap -= granted.bytes.length;
+        if (!this.#pages.delete(page)) return;
+        this.#held.offHeap -= bytes.length;
         granted.release();
       },
     };
-    if (page !== undefined) {
-      this.#pages.add(page);
-      this.#held.offHeap += page.bytes.length;
-    }
-    this.#checkStillOpen();
+    this.#pages.add(page);
+    this.#held.offHeap += bytes.length;
     return page;
   }
 
@@ -156,9 +147,9 @@ export abstract class MemoryConsumer {
   }
 }
 
-function refuse(sizeBytes: number, pool: string): never {
+function refuse(sizeBytes: number): never {
   const message =
-    `${formatSize(sizeBytes)} of ${pool} memory cannot be found, even by spilling. ` +
+    `${formatSize(sizeBytes)} of memory cannot be found, even by spilling. ` +
     'Raise the "memory" option, release pinned blocks, or run less at once.';
   throw new BlockyardError('ERR_OUT_OF_MEMORY', message);
 }

@@ -1,8 +1,8 @@
 // One task's execution memory, shared by its consumers.
 //
 // When the pool refuses a request, the task's consumers are asked to spill, largest first, and the request is made again
-// after each. One that freed something is asked again, because another task may have taken what it freed. Nothing here
-// can deadlock: a consumer that is spilling waits for no other's spill, and other tasks are never waited for.
+// after each. One that freed something is asked again, because another task may have taken what it freed. Spills never
+// wait for each other: a request from a consumer that is spilling asks no other to spill.
 import { abortable, type MaybePromise } from '../core/async.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { PageAccount, Pages } from '../core/pages.ts';
@@ -25,7 +25,8 @@ export interface MemoryRequest<T> {
   readonly pool: Pool;
   /** Whether every consumer may be spilled for it, or only those that hold more than the requester. */
   readonly isEssential: boolean;
-  attempt(account: PageAccount): MaybePromise<T | undefined>;
+  /** Asks the pool once. A refusal is `undefined` or `false`. */
+  attempt(account: PageAccount): MaybePromise<T>;
 }
 
 const totalBytes = (consumer: Spillable) => consumer.heldBytes('offHeap') + consumer.heldBytes('heap');
@@ -37,7 +38,9 @@ export class TaskMemoryManager {
   readonly #signal: AbortSignal | undefined;
   readonly #consumers = new Set<Spillable>();
   readonly #spills = new Map<Spillable, Promise<boolean>>();
-  #isRelieving = false;
+  /** While the task spills for others: how little it should hold. */
+  #reliefTargetBytes = Infinity;
+  #isInsideSpill = false;
   #isClosed = false;
 
   /** Once `signal` aborts, requests for memory reject with its reason. */
@@ -77,32 +80,34 @@ export class TaskMemoryManager {
     throw new BlockyardError('ERR_INVALID_STATE', message);
   }
 
-  /** @internal What `attempt` gives, or `undefined` if spilling cannot make it succeed. */
-  async request<T>({ requester, pool, isEssential, attempt }: MemoryRequest<T>): Promise<T | undefined> {
+  /** @internal The first grant, or the last refusal once spilling cannot help. */
+  async request<T>({ requester, pool, isEssential, attempt }: MemoryRequest<T>): Promise<T> {
+    if (isEssential && this.#isInsideSpill) {
+      throw new BlockyardError('ERR_INVALID_STATE', 'spill() must not call acquirePage. Use tryAcquirePage there.');
+    }
     const exhausted = new Set<Spillable>();
     for (;;) {
-      const granted = await attempt(this.account);
-      if (granted !== undefined || this.#spills.has(requester)) return granted;
+      const answer = await attempt(this.account);
+      if (answer || (!isEssential && this.#spills.has(requester))) return answer;
       const floorBytes = isEssential ? 0 : requester.heldBytes(pool);
       const victim = this.#largest((consumer) => consumer.heldBytes(pool), floorBytes, exhausted);
-      if (victim === undefined) return undefined;
+      if (victim === undefined) return answer;
       if (!(await abortable(this.#spill(victim), this.#signal))) exhausted.add(victim);
     }
   }
 
   /** Spills for the sake of another task. */
   async #relieve(wantedBytes: number): Promise<void> {
-    if (this.#isRelieving) return;
-    this.#isRelieving = true;
-    const targetBytes = this.usedBytes - wantedBytes;
-    const asked = new Set<Spillable>();
-    while (this.usedBytes > targetBytes) {
-      const victim = this.#largest(totalBytes, 0, asked);
+    const isUnderWay = this.#reliefTargetBytes !== Infinity;
+    this.#reliefTargetBytes = Math.min(this.#reliefTargetBytes, this.usedBytes - wantedBytes);
+    if (isUnderWay) return;
+    const exhausted = new Set<Spillable>();
+    while (this.usedBytes > this.#reliefTargetBytes) {
+      const victim = this.#largest(totalBytes, 0, exhausted);
       if (victim === undefined) break;
-      asked.add(victim);
-      await this.#spill(victim).catch((error) => victim.fail(error));
+      if (!(await this.#spill(victim).catch((error) => victim.fail(error)))) exhausted.add(victim);
     }
-    this.#isRelieving = false;
+    this.#reliefTargetBytes = Infinity;
   }
 
   #largest(sizeOf: (consumer: Spillable) => number, floorBytes: number, skip: Set<Spillable>): Spillable | undefined {
@@ -116,11 +121,21 @@ export class TaskMemoryManager {
     if (spill === undefined) {
       const bytesBefore = totalBytes(consumer);
       spill = Promise.resolve()
-        .then(() => (this.#consumers.has(consumer) ? consumer.spill() : undefined))
+        .then(() => this.#startSpill(consumer))
         .then(() => totalBytes(consumer) < bytesBefore)
         .finally(() => this.#spills.delete(consumer));
       this.#spills.set(consumer, spill);
     }
     return spill;
+  }
+
+  #startSpill(consumer: Spillable): MaybePromise<void> {
+    if (!this.#consumers.has(consumer)) return;
+    this.#isInsideSpill = true;
+    try {
+      return consumer.spill();
+    } finally {
+      this.#isInsideSpill = false;
+    }
   }
 }

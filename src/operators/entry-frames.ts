@@ -1,12 +1,11 @@
 // Entries as bytes: a sequence of frames, each small enough that many streams can be merged at once.
 //
-//   frame = sizeBytes, keyCount, where each key ends, the keys, { sizeBytes, a frame of the serializer's }…
+//   frame = sizeBytes, keyCount, where each key ends, the keys, the serializer's frames of the values
 //
-// Numbers are unsigned, of 32 bits, little-endian. A size does not count itself.
-import { corrupt } from '../codec/corrupt.ts';
+// Numbers are unsigned, of 32 bits, little-endian. The size does not count itself.
+import { FRAME_HEADER_BYTES, type FrameReader, frameLength } from '../codec/frames.ts';
 import { KeyList, WORD_BYTES } from '../codec/key.ts';
 import type { SerializerManager } from '../codec/serializer-manager.ts';
-import type { ManagedBuffer } from '../core/managed-buffer.ts';
 import type { Entries } from './entries.ts';
 import { weighRecord } from './value-list.ts';
 
@@ -52,14 +51,11 @@ export class FrameEncoder {
 
   /** Returns the frame's size. */
   #addFrame({ keys, values }: Entries<unknown>, from: number, to: number): number {
-    const start = this.#extend(WORD_BYTES);
+    const start = this.#extend(FRAME_HEADER_BYTES);
     if (keys.count > 0) this.#addKeys(keys, from, to);
     else this.#addWord(0);
-    for (const encoded of this.#serializers.encodeBatch(values.slice(from, to))) {
-      this.#addWord(encoded.length);
-      this.#addBytes(encoded);
-    }
-    this.#bytes.writeUInt32LE(this.#sizeBytes - start - WORD_BYTES, start);
+    for (const encoded of this.#serializers.encodeBatch(values.slice(from, to))) this.#addBytes(encoded);
+    this.#bytes.writeUInt32LE(this.#sizeBytes - start - FRAME_HEADER_BYTES, start);
     return this.#sizeBytes - start;
   }
 
@@ -88,30 +84,16 @@ export class FrameEncoder {
   }
 }
 
-/** The entries of the frames in `buffer`, which is read `windowBytes` at a time. */
-export async function* readFrames<V>(
-  serializers: SerializerManager,
-  buffer: ManagedBuffer,
-  windowBytes: number,
-): AsyncGenerator<Entries<V>> {
-  let window = Buffer.alloc(0);
-  let unread = window;
-  for (let position = 0; unread.length > 0 || position < buffer.sizeBytes; ) {
-    const frameBytes = WORD_BYTES + (unread.length < WORD_BYTES ? 0 : unread.readUInt32LE(0));
-    if (frameBytes <= unread.length) {
-      yield decodeFrame(serializers, unread.subarray(WORD_BYTES, frameBytes));
-      unread = unread.subarray(frameBytes);
-      continue;
+/** The entries of each frame. They never refer to the reader's bytes. */
+export async function* readFrames<V>(serializers: SerializerManager, frames: FrameReader): AsyncGenerator<Entries<V>> {
+  try {
+    while (!frames.isDone) {
+      const frame = frames.next();
+      if (frame === undefined) await frames.fill();
+      else yield decodeFrame(serializers, frame.subarray(FRAME_HEADER_BYTES));
     }
-    const leftBytes = buffer.sizeBytes - position;
-    if (frameBytes > unread.length + leftBytes) throw corrupt('a frame of entries is cut short');
-    const readBytes = Math.min(Math.max(windowBytes, frameBytes - unread.length), leftBytes);
-    const filledBytes = unread.length + readBytes;
-    if (filledBytes > window.length) window = Buffer.allocUnsafeSlow(filledBytes);
-    unread.copy(window);
-    await buffer.read(position, window.subarray(unread.length, filledBytes));
-    position += readBytes;
-    unread = window.subarray(0, filledBytes);
+  } finally {
+    frames.close();
   }
 }
 
@@ -125,8 +107,8 @@ function decodeFrame<V>(serializers: SerializerManager, frame: Buffer): Entries<
   keys.count = count;
   let values: V[] = [];
   for (let position = keysEnd; position < frame.length; ) {
-    const start = position + WORD_BYTES;
-    position = start + frame.readUInt32LE(position);
+    const start = position;
+    position += frameLength(frame, start);
     const decoded = serializers.decodeFrame(frame.subarray(start, position)) as V[];
     values = values.length === 0 ? decoded : values.concat(decoded);
   }

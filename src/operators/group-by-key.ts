@@ -120,8 +120,8 @@ class Group<T> extends Records<T> {
   }
 
   #checkReadable(): void {
-    if (this.#signal.aborted) throw this.#signal.reason;
     if (this.#hasExpired) throw this.#misuse('was read after the loop over the groups had moved on');
+    if (this.#signal.aborted) throw this.#signal.reason;
   }
 
   #misuse(what: string): BlockyardError {

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { SerializerManager } from '../codec/serializer-manager.ts';
 import { abortable, ignore } from '../core/async.ts';
 import { checkFunction, checkOptions } from '../core/checks.ts';
+import { BlockyardError } from '../core/errors.ts';
 import type { Pages } from '../core/pages.ts';
 import type { Spill } from '../core/spill.ts';
 import { TaskMemoryManager } from '../memory/task-memory-manager.ts';
@@ -126,7 +127,9 @@ export class Operation {
     queueMicrotask(() => this.close());
   }
 
+  /** Frees what it holds, and stops a spill that is still being written. */
   close(): void {
+    this.#controller.abort(new BlockyardError('ERR_INVALID_STATE', 'The operator has ended. Run it again.'));
     for (const cleanup of [...this.#cleanups].reverse()) cleanup();
   }
 

@@ -1,4 +1,5 @@
 // Runs are entries in temporary files. Their buffers are private, since a page could be freed under a pending read.
+import { FrameReader } from '../codec/frames.ts';
 import { breathe } from '../core/async.ts';
 import type { Source } from '../core/records.ts';
 import { KIB } from '../core/units.ts';
@@ -11,8 +12,8 @@ import type { Operation } from './operation.ts';
 export const MAX_MERGE_RUNS = 64;
 /** The part of the heap pool that one merge may take. */
 export const MERGE_FRACTION = 1 / 4;
-const MIN_FRAME_BYTES = 6 * KIB;
-const MAX_FRAME_BYTES = 256 * KIB;
+const MIN_WINDOW_BYTES = 8 * KIB;
+const MAX_WINDOW_BYTES = 512 * KIB;
 const WRITE_BYTES = 256 * KIB;
 
 export interface Run<V> {
@@ -25,10 +26,10 @@ export interface Run<V> {
 
 export async function writeRun<V>(operation: Operation, batches: Source<Entries<V>>): Promise<Run<V>> {
   const { spill, serializers, pages } = operation.context;
-  // A reader holds a frame decoded, a frame encoded and a window, and the widest merge should fit.
-  const shareBytes = Math.floor((pages.maxHeapBytes * MERGE_FRACTION) / MAX_MERGE_RUNS / 3);
-  const frameBytes = Math.min(Math.max(shareBytes, MIN_FRAME_BYTES), MAX_FRAME_BYTES);
-  const encoder = new FrameEncoder(serializers, frameBytes);
+  // A power of two, so that reads fall on the disk's own chunks.
+  const shareBytes = 2 ** Math.floor(Math.log2((pages.maxHeapBytes * MERGE_FRACTION) / MAX_MERGE_RUNS));
+  const windowBytes = Math.min(Math.max(shareBytes, MIN_WINDOW_BYTES), MAX_WINDOW_BYTES);
+  const encoder = new FrameEncoder(serializers, Math.max(windowBytes / 2, MIN_WINDOW_BYTES));
   operation.signal.throwIfAborted();
   const writer = spill.createRun();
   try {
@@ -44,8 +45,8 @@ export async function writeRun<V>(operation: Operation, batches: Source<Entries<
     operation.signal.throwIfAborted();
     operation.report(0, file.sizeBytes);
     return {
-      readerBytes: encoder.maxFrameBytes + frameBytes,
-      read: () => readFrames(serializers, file, frameBytes),
+      readerBytes: encoder.maxFrameBytes + windowBytes,
+      read: () => readFrames(serializers, new FrameReader(file, 0, file.sizeBytes, windowBytes)),
       release,
     };
   } finally {

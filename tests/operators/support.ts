@@ -10,11 +10,11 @@ import { MemoryManager } from '../../src/memory/memory-manager.ts';
 import { DiskStore } from '../../src/storage/disk/disk-store.ts';
 
 /** What a store gives its operators, made of the real arena and the real disk. */
-export async function openContext(size, { diskBytes, serializer } = {}) {
+export async function openContext(size, { diskBytes } = {}) {
   const budgetBytes = parseSize('memory', size);
   const dir = mkdtempSync(join(tmpdir(), 'operators-test-'));
   const memory = new MemoryManager({ offHeapBytes: (budgetBytes * 3) / 4, heapBytes: budgetBytes / 4 });
-  const serializers = new SerializerManager({ serializer });
+  const serializers = new SerializerManager();
   const { compressor } = serializers;
   const options = { spillDirs: [dir], maxBytes: diskBytes, fsync: false, compressor, evict: async () => false };
   const spill = await DiskStore.open(options, new Map());
@@ -23,7 +23,10 @@ export async function openContext(size, { diskBytes, serializer } = {}) {
     await spill.close();
     rmSync(dir, { recursive: true, force: true });
   });
-  const files = () => readdirSync(dir, { recursive: true }).filter((name) => name.endsWith('.block'));
+  const files = () =>
+    readdirSync(dir, { recursive: true })
+      .filter((name) => name.endsWith('.block'))
+      .map((name) => join(dir, name));
   return {
     pages: new ExecutionPages(memory),
     spill,

@@ -1,0 +1,180 @@
+// What operators hold: data that outgrows the budget in awkward ways, and pressure from other tasks.
+import { expect, test } from 'vitest';
+import { Records } from '../../src/core/records.ts';
+import { KIB } from '../../src/core/units.ts';
+import { distinct, groupByKey, join, reduceByKey, sort } from '../../src/operators/index.ts';
+import { MAX_MERGE_RUNS } from '../../src/operators/runs.ts';
+import { expectSame, expectSameInAnyOrder, generate, openContext, progress, range, rows, scatter } from './support.ts';
+
+const key = (record) => record.key;
+
+/** Has another task ask for everything, until the operators hold no more than the two first pages of a join. */
+async function squeeze({ pages, memory }) {
+  const account = pages.openAccount(() => {});
+  account.acquire(pages.maxOffHeapBytes, 'minimum');
+  await expect.poll(() => memory.stats().usedBytes, { interval: 2, timeout: 30_000 }).toBeLessThanOrEqual(128 * KIB);
+  account.close();
+}
+
+test.each([
+  ['sort', (context, input, options) => sort(context, input, { key, ...options })],
+  ['distinct', (context, input, options) => distinct(context, input, { key, ...options })],
+  ['reduceByKey', (context, input, options) => reduceByKey(context, input, { key, reduce: (a) => a, ...options })],
+  [
+    'groupByKey',
+    (context, input, options) => groupByKey(context, input, { key, ...options }).map(([, group]) => group.toArray()),
+  ],
+  ['join', (context, input, options) => join(context, input, input, { leftKey: key, rightKey: key, ...options })],
+  [
+    'a join in the middle of one left record',
+    (context, input, options) =>
+      join(context, [0, 1, 0], input, { leftKey: (n) => n, rightKey: (r) => r.id % 2, ...options }),
+  ],
+])('%s, while suspended, spills to its minimum and then goes on', async (_name, run) => {
+  const context = await openContext('32MB');
+  const input = rows(20_000, 15_000);
+  const onProgress = progress();
+  const batches = run(context, input, { onProgress }).batches();
+  const output = (await batches.next()).value;
+  expect(onProgress.spilledBytes).toBe(0);
+  await squeeze(context);
+  expect(onProgress.spilledBytes).toBeGreaterThan(0);
+  for await (const batch of batches) output.push(...batch);
+  expectSameInAnyOrder(output, await run(context, input).toArray());
+  await context.audit();
+});
+
+test('an operator that is waiting for its source can be spilled', async () => {
+  const context = await openContext('32MB');
+  async function* source() {
+    yield range(20_000, (i) => 2 * i + 1);
+    await squeeze(context);
+    yield range(20_000, (i) => 2 * i);
+  }
+  expectSame(await sort(context, Records.fromBatches(source())).toArray(), range(40_000));
+  await context.audit();
+});
+
+test.each([
+  ['an array', (i) => [`item ${i}`], (a, b) => (a.push(...b) ? a : b), (all) => all.length],
+  ['a Set', (i) => new Set([i]), (a, b) => [...b].reduce((set, i) => set.add(i), a), (all) => all.size],
+  ['a string', (i) => `${i}`.padStart(20), (a, b) => a + b, (all) => all.length / 20],
+])('%s that grows under one key among many is accounted for', async (_name, value, reduce, sizeOf) => {
+  const context = await openContext('4MB');
+  const onProgress = progress();
+  const options = { key: (i) => (i < 1000 ? i : 777), value, reduce, onProgress };
+  const results = new Map(await reduceByKey(context, range(120_000), options).toArray());
+  expect([results.size, sizeOf(results.get(777))]).toEqual([1000, 119_001]);
+  expect(onProgress.spilledBytes).toBeGreaterThan(0);
+  await context.audit();
+});
+
+test('results that do not grow never spill, however much is folded into them', async () => {
+  const context = await openContext('1MB');
+  const onProgress = progress();
+  const reduce = (a, b) => ({ count: a.count + b.count });
+  const options = { key: (i) => i % 10, value: () => ({ count: 1 }), reduce, onProgress };
+  const results = await reduceByKey(context, range(100_000), options).toArray();
+  expectSameInAnyOrder(
+    results,
+    range(10, (i) => [i, { count: 10_000 }]),
+  );
+  expect(onProgress.spilledBytes).toBe(0);
+});
+
+test('rare heavy records are accounted for', async () => {
+  const context = await openContext('8MB');
+  const onProgress = progress();
+  const input = range(4000, (id) => ({ id, text: id % 1000 === 501 ? 'x'.repeat(700 * KIB) : '' }));
+  expectSame(await sort(context, input, { key: (r) => -r.id, onProgress }).toArray(), input.toReversed());
+  expect(onProgress.spilledBytes).toBeGreaterThan(2000 * KIB);
+});
+
+test.each([
+  ['ascending', (i) => i],
+  ['descending', (i) => -i],
+])('a limit holds no more than its own records, on %s input', async (_name, make) => {
+  const context = await openContext('1MB');
+  const onProgress = progress();
+  const first = await sort(context, generate(200_000, make), { limit: 5, onProgress }).toArray();
+  expect(first).toEqual(range(5, (i) => Math.min(make(0), make(199_999)) + i));
+  expect(onProgress.spilledBytes).toBe(0);
+});
+
+test('keys that are much longer than a page work in the smallest budget', async () => {
+  const context = await openContext('1MB');
+  const keys = range(60, (i) => (i % 3 === 0 ? `${scatter(i, 9)}` : `${'k'.repeat(100 * KIB)}${scatter(i, 9)}`));
+  expectSame(await sort(context, keys).toArray(), keys.toSorted());
+  expectSameInAnyOrder(await distinct(context, keys).toArray(), [...new Set(keys)]);
+  await context.audit();
+});
+
+test('a group that is many times the budget streams in order, and can be left half read', async () => {
+  const context = await openContext('1MB');
+  const input = generate(120_000, (id) => ({ id, key: id % 2, text: 'some weight' }));
+  const seen = [];
+  for await (const [parity, group] of groupByKey(context, input, { key })) {
+    const ids = await (seen.length === 0 ? group.take(5000) : group).map((record) => record.id).toArray();
+    seen.push(ids.length);
+    expectSame(
+      ids,
+      range(ids.length, (i) => 2 * i + parity),
+    );
+  }
+  expect(seen).toEqual([5000, 60_000]);
+  await context.audit();
+});
+
+test.each([
+  [3, 40_000],
+  [40_000, 3],
+  [120, 5000],
+])('one join key with %i left and %i right records works in the smallest budget', async (leftCount, rightCount) => {
+  const context = await openContext('1MB');
+  const side = (hotCount, text) => [...range(hotCount, (id) => ({ id, key: 'hot', text })), ...rows(3000, 1e9)];
+  const left = side(leftCount, leftCount === 120 ? 'x'.repeat(12 * KIB) : '');
+  const seen = new Uint8Array(leftCount * rightCount);
+  let others = 0;
+  for await (const batch of join(context, left, side(rightCount), { leftKey: key, rightKey: key }).batches()) {
+    for (const [l, r] of batch) {
+      if (l.key === 'hot') seen[l.id * rightCount + r.id]++;
+      else others++;
+    }
+  }
+  expect([seen.every((times) => times === 1), others]).toEqual([true, 3000]);
+  await context.audit();
+});
+
+test('many runs are merged in passes, a bounded number at a time', async () => {
+  const context = await openContext('1MB');
+  let written = 0;
+  let mostAtOnce = 0;
+  const reading = new Set();
+  const createRun = context.spill.createRun.bind(context.spill);
+  function watch(file) {
+    written++;
+    const read = file.read.bind(file);
+    file.read = (position, target) => {
+      mostAtOnce = Math.max(mostAtOnce, reading.add(file).size);
+      if (position + target.length === file.sizeBytes) reading.delete(file);
+      return read(position, target);
+    };
+    return file;
+  }
+  context.spill.createRun = () => {
+    const writer = createRun();
+    const finish = writer.finish.bind(writer);
+    return Object.assign(writer, { finish: () => finish().then(watch) });
+  };
+  const input = generate(150_000, (id) => ({ id, key: id % 1000, text: 'x'.repeat(200) }));
+  const ids = await sort(context, input, { key })
+    .map((record) => record.id)
+    .toArray();
+  expectSame(
+    ids,
+    range(150_000, (i) => (i % 150) * 1000 + Math.floor(i / 150)),
+  );
+  expect(written).toBeGreaterThan(MAX_MERGE_RUNS);
+  expect(mostAtOnce).toBeLessThanOrEqual(MAX_MERGE_RUNS);
+  await context.audit();
+});

@@ -111,7 +111,9 @@ describe.each(SEALS)('%s', (_, settings) => {
     flip(segment, carrier.diskOffset + 12);
     await owner.disk.close();
     appendFileSync(segment, record);
-    expect((await inspect(options)).found).toEqual(new Map([['after', 3]]));
+    const { found, damagedRecords } = await inspect(options);
+    expect(found).toEqual(new Map([['after', 3]]));
+    expect(damagedRecords).toBe(2);
   });
 
   test('a damaged chunk fails only the reads that touch it', async () => {

@@ -1,0 +1,95 @@
+import { stat } from 'node:fs/promises';
+import { checkInteger } from '../core/checks.ts';
+import { BlockyardError, show } from '../core/errors.ts';
+import type { Store } from '../index.ts';
+import type { ExecutorDirs } from './files/layout.ts';
+import type { Roots } from './files/roots.ts';
+
+const PREFIX = 'executor/';
+const MAX_EXECUTORS = 100_000;
+const MAX_LOCAL_DIRS = 256;
+/** Of an application's and an executor's ids together. */
+const MAX_NAME_BYTES = 512;
+
+function idOf(appId: string, execId: string): string {
+  return PREFIX + JSON.stringify([appId, execId]);
+}
+
+/** Only a sure answer counts: a folder on a disk that is failing for the moment has not gone. */
+function isGone(folder: string): Promise<boolean> {
+  return stat(folder).then(
+    () => false,
+    (error: NodeJS.ErrnoException) => error.code === 'ENOENT' || error.code === 'ENOTDIR',
+  );
+}
+
+/** Where each executor keeps its files. Executors register only once, so the store keeps this across restarts. */
+export class ExecutorRegistry {
+  readonly #store: Store;
+  readonly #roots: Roots;
+  readonly #executors = new Map<string, ExecutorDirs>();
+  #lastChange: Promise<unknown> = Promise.resolve();
+
+  private constructor(store: Store, roots: Roots) {
+    this.#store = store;
+    this.#roots = roots;
+  }
+
+  static async load(store: Store, roots: Roots): Promise<ExecutorRegistry> {
+    const registry = new ExecutorRegistry(store, roots);
+    for await (const { id } of store.list({ prefix: PREFIX })) {
+      const dirs = await store.get<ExecutorDirs>(id);
+      if (dirs !== undefined) registry.#executors.set(id, dirs);
+    }
+    return registry;
+  }
+
+  get size(): number {
+    return this.#executors.size;
+  }
+
+  get(appId: string, execId: string): ExecutorDirs {
+    const dirs = this.#executors.get(idOf(appId, execId));
+    if (dirs !== undefined) return dirs;
+    const message = `Executor is not registered (appId=${show(appId)}, execId=${show(execId)})`;
+    throw new BlockyardError('ERR_BLOCK_NOT_FOUND', message);
+  }
+
+  /** Replaces any earlier registration. It is on disk when this resolves. */
+  async register(appId: string, execId: string, { localDirs, subDirsPerLocalDir }: ExecutorDirs): Promise<void> {
+    const id = idOf(appId, execId);
+    checkInteger('the bytes in appId and execId', Buffer.byteLength(id) - idOf('', '').length, 0, MAX_NAME_BYTES);
+    checkInteger('the number of localDirs', localDirs.length, 1, MAX_LOCAL_DIRS);
+    checkInteger('subDirsPerLocalDir', subDirsPerLocalDir, 1);
+    for (const folder of localDirs) await this.#roots.confine(folder);
+    await this.#inTurn(async () => {
+      if (this.size >= MAX_EXECUTORS && !this.#executors.has(id)) {
+        const message = `${MAX_EXECUTORS} executors are registered. Delete the folders of applications that have ended.`;
+        throw new BlockyardError('ERR_STORE_FULL', message);
+      }
+      const dirs = { localDirs, subDirsPerLocalDir };
+      await this.#store.put(id, dirs, { level: 'DISK_ONLY' });
+      this.#executors.set(id, dirs);
+    });
+  }
+
+  /** Forgets executors whose folders have all gone, which is the only sign that an application has ended. */
+  async expire(signal: AbortSignal): Promise<void> {
+    for (const [id, dirs] of this.#executors) {
+      if (signal.aborted) return;
+      if (!(await Promise.all(dirs.localDirs.map(isGone))).every(Boolean)) continue;
+      await this.#inTurn(async () => {
+        if (this.#executors.get(id) !== dirs) return;
+        await this.#store.remove(id);
+        this.#executors.delete(id);
+      });
+    }
+  }
+
+  /** Changes go one at a time, so that the store and the map agree on which came last. */
+  #inTurn(change: () => Promise<void>): Promise<void> {
+    const done = this.#lastChange.then(change, change);
+    this.#lastChange = done;
+    return done;
+  }
+}

@@ -1,0 +1,58 @@
+// How Spark names an executor's files, and spreads them over its local folders.
+import { BlockyardError, show } from '../../core/errors.ts';
+
+export interface ExecutorDirs {
+  readonly localDirs: readonly string[];
+  readonly subDirsPerLocalDir: number;
+}
+
+/** The partitions `[startReduceId, endReduceId)` of one map's output. `map` is the stem of its files' names. */
+export interface ShuffleBlock {
+  readonly map: string;
+  readonly startReduceId: number;
+  readonly endReduceId: number;
+}
+
+/** A shuffle block, or the name of a cached RDD partition, which is served whole. */
+export type Block = ShuffleBlock | string;
+
+const RDD_NAME = /^rdd_\d{1,10}_\d{1,10}$/;
+const MAP_FILE_NAME = /^shuffle_\d{1,10}_\d{1,19}_0\.(?:data|index|checksum(?:\.[A-Z0-9]{1,16})?)$/;
+const SHUFFLE_BLOCK_ID = /^shuffle_(\d{1,10})_(\d{1,19})_(\d{1,10})(?:_(\d{1,10}))?$/;
+const INT32_MIN = -(2 ** 31);
+
+export function badBlockId(id: string): BlockyardError {
+  return new BlockyardError('ERR_PROTOCOL', `Unexpected block id format: ${show(id)}`);
+}
+
+export function mapStem(shuffleId: number | string, mapId: bigint | string): string {
+  return `shuffle_${shuffleId}_${mapId}_0`;
+}
+
+/** Reads `rdd_1_2`, `shuffle_1_2_3` or the range `shuffle_1_2_3_7`. */
+export function parseBlockId(id: string): Block {
+  if (RDD_NAME.test(id)) return id;
+  const match = SHUFFLE_BLOCK_ID.exec(id);
+  if (match === null) throw badBlockId(id);
+  const [, shuffleId, mapId, start, end] = match;
+  const startReduceId = Number(start);
+  return { map: mapStem(shuffleId, mapId), startReduceId, endReduceId: end ? Number(end) : startReduceId + 1 };
+}
+
+/** The only names that the service will read or delete. */
+export function checkFileName(name: string): void {
+  if (!MAP_FILE_NAME.test(name) && !RDD_NAME.test(name)) throw badBlockId(name);
+}
+
+/** Java's hash of the name, made non-negative as Spark does it. */
+function hashOf(name: string): number {
+  let hash = 0;
+  for (let i = 0; i < name.length; i++) hash = (Math.imul(hash, 31) + name.charCodeAt(i)) | 0;
+  return hash === INT32_MIN ? 0 : Math.abs(hash);
+}
+
+export function pathOf({ localDirs, subDirsPerLocalDir }: ExecutorDirs, name: string): string {
+  const hash = hashOf(name);
+  const subDir = Math.floor(hash / localDirs.length) % subDirsPerLocalDir;
+  return `${localDirs[hash % localDirs.length]}/${subDir.toString(16).padStart(2, '0')}/${name}`;
+}

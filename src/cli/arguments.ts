@@ -1,0 +1,7 @@
+import { InvalidArgumentError } from 'commander';
+
+/** Commander's parser for an option such as a port. The range is checked by whatever takes the number. */
+export function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('It must be a whole number.');
+}

@@ -1,0 +1,33 @@
+// A secret is never an argument, because any user of the machine can list those.
+import { readFile } from 'node:fs/promises';
+import { Option } from 'commander';
+import { BlockyardError, show } from '../core/errors.ts';
+
+export interface SecretOptions {
+  readonly secretFile?: string;
+}
+
+export function secretFileOption(): Option {
+  return new Option('--secret-file <file>', 'read the secret from this file instead of BLOCKYARD_SECRET');
+}
+
+/** The secret in `--secret-file`, else the one in `BLOCKYARD_SECRET`, else `undefined`. */
+export async function readSecret({ secretFile }: SecretOptions): Promise<string | undefined> {
+  if (secretFile === undefined) return readVariable('BLOCKYARD_SECRET');
+  const content = await readFile(secretFile, 'utf8').catch((cause: NodeJS.ErrnoException) => {
+    const message = `Cannot read the secret file ${show(secretFile)} (${cause.code}).`;
+    throw new BlockyardError('ERR_INVALID_OPTION', message, { cause });
+  });
+  return refuseEmpty(content.replace(/^\uFEFF|[\r\n]+$/g, ''), `The secret file ${show(secretFile)}`);
+}
+
+/** A credential from the environment. */
+export function readVariable(name: string): string | undefined {
+  return refuseEmpty(process.env[name], name);
+}
+
+/** An empty credential is usually a script's mistake, and taking it for none would leave a server open. */
+function refuseEmpty(value: string | undefined, source: string): string | undefined {
+  if (value === '') throw new BlockyardError('ERR_INVALID_OPTION', `${source} is empty. Fill it in, or leave it out.`);
+  return value;
+}

@@ -20,6 +20,7 @@ export type {
 export type { CopyStatus, MemoryStatus, StorageStatus } from './master/master-queries.ts';
 export type { ReplicationPolicy } from './master/replication-policy.ts';
 export type { TopologyMapper } from './master/topology.ts';
+export type { Verification } from './master/verification.ts';
 export { MemoryConsumer } from './memory/memory-consumer.ts';
 export { TaskMemoryManager } from './memory/task-memory-manager.ts';
 export type {

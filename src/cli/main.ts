@@ -2,7 +2,14 @@
 // The `blockyard` command. Each file in commands/ declares one subcommand, and imports what does its work only when run.
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { ignore } from '../core/async.ts';
+import { addBlockCommands } from './commands/blocks.ts';
+import { addNodeCommands } from './commands/nodes.ts';
+import { addRecover } from './commands/recover.ts';
+import { addServe } from './commands/serve.ts';
 import { addShuffleService } from './commands/shuffle-service.ts';
+import { addTransferCommands } from './commands/transfer.ts';
+import { addVerify } from './commands/verify.ts';
 import { exitCodeOf } from './exit-codes.ts';
 import { outputOf } from './output.ts';
 
@@ -19,12 +26,23 @@ const program = new Command('blockyard')
   .addHelpText('after', '\nRun "blockyard help COMMAND" for its options and examples.')
   .addHelpText('after', 'Exit codes: 0 success, 1 failure, 2 wrong usage, 3 not found.');
 
+addServe(program);
+addNodeCommands(program);
+addBlockCommands(program);
+addTransferCommands(program);
+addVerify(program);
+addRecover(program);
 addShuffleService(program);
+
+// A failed write is reported to whoever made it.
+process.stdout.on('error', ignore);
 
 try {
   await program.parseAsync();
 } catch (error) {
   process.exitCode = exitCodeOf(error);
   const printedHelp = error instanceof CommanderError && (error.exitCode === 0 || error.code === 'commander.help');
-  if (!printedHelp) outputOf(program).error(error);
+  // A reader such as `head` that has had enough needs no complaint.
+  const isPipeClosed = (error as NodeJS.ErrnoException).code === 'EPIPE';
+  if (!printedHelp && !isPipeClosed) outputOf(program).error(error);
 }

@@ -1,9 +1,14 @@
+import { promisify } from 'node:util';
 import { type Command, CommanderError } from 'commander';
 
 /** Results go to stdout. Everything else goes to stderr, so that results can be piped. */
 export interface Output {
   /** One JSON line, with or without `--json`. */
   json(value: object): void;
+  /** A result as one JSON line with `--json`, and otherwise as `describe` puts it. */
+  result<T extends object>(value: T, describe: (value: T) => string): Promise<void>;
+  /** The same for several. It resolves once stdout can take more. */
+  results<T extends object>(values: readonly T[], describe: (value: T) => string): Promise<void>;
   log(message: string): void;
   error(error: unknown): void;
 }
@@ -16,7 +21,13 @@ function describe(error: unknown): { code: string | undefined; message: string }
 
 export function outputOf(command: Command): Output {
   const { json } = command.optsWithGlobals<{ json?: boolean }>();
+  const results: Output['results'] = async (values, describe) => {
+    const text = values.map((value) => `${json ? JSON.stringify(value) : describe(value)}\n`).join('');
+    await promisify<string, void>(process.stdout.write.bind(process.stdout))(text);
+  };
   return {
+    results,
+    result: (value, describe) => results([value], describe),
     json: (value) => console.log(JSON.stringify(value)),
     log(message) {
       const time = new Date().toISOString();

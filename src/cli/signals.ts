@@ -10,3 +10,10 @@ export function stopRequested(): Promise<NodeJS.Signals> {
     for (const name of STOP_SIGNALS) process.on(name, onSignal);
   });
 }
+
+/** The same as an `AbortSignal`, so that a command can clean up before it exits. */
+export function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  void stopRequested().then((signal) => controller.abort(new Error(`Stopped by ${signal}.`)));
+  return controller.signal;
+}

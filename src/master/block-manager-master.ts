@@ -4,6 +4,7 @@ import type { BlockManagerId } from '../core/block-status.ts';
 import { checkBoolean, checkInteger, checkOptions, checkText } from '../core/checks.ts';
 import { invalidOption } from '../core/errors.ts';
 import type { CopyStatus, MasterQueries, MemoryStatus, StorageStatus } from './master-queries.ts';
+import type { Verification } from './verification.ts';
 
 /** What the master answers, and the two calls that the asking node answers for itself. */
 export type MasterCalls = Pick<MasterQueries, keyof MasterQueries> & {
@@ -171,6 +172,11 @@ export class BlockManagerMaster {
    */
   async drain(node: NodeRef, options: WaitOptions = {}): Promise<void> {
     await this.#ask('drain', nodeIdOf(node), signalOf('drain', options));
+  }
+
+  /** Has every live node read and check all that it holds on disk, and counts the blocks that lack copies. */
+  async verify(options: WaitOptions = {}): Promise<Verification> {
+    return this.#ask('verify', undefined, signalOf('verify', options));
   }
 
   /** Closes the store that runs the master. The other nodes keep their blocks, and wait for it to return. */

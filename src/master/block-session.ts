@@ -89,7 +89,6 @@ export class BlockSession implements Endpoint<BlockMessages> {
     return block && locationOf(block, this.#master.members);
   }
 
-  /** A damaged copy stays while it is the only one, so that readers go on being told the truth about it. */
   async withdrawCopy({
     copy,
     nodeId,
@@ -99,20 +98,8 @@ export class BlockSession implements Endpoint<BlockMessages> {
     nodeId: string;
     isMissing: boolean;
   }): Promise<void> {
-    const { catalog, members } = this.#master;
-    const [key, writeId] = copy;
-    const block = catalog.current(key);
-    const member = members.find(nodeId);
-    if (block?.writeId !== writeId || member === undefined) return;
-    const hasOthers = members.copiesOf(block).some((other) => other.member !== member && other.member.isPresent);
-    if (!hasOthers && !isMissing) return;
-    if (member === members.self) {
-      await catalog.setOwnCopy(key, writeId, undefined);
-    } else {
-      catalog.setHolder(block, member, 0);
-      await member.removeCopy(copy);
-    }
-    this.#endpoint.repair.check([block]);
+    const member = this.#master.members.find(nodeId);
+    if (member !== undefined) await this.#endpoint.repair.withdraw(copy, member, isMissing);
   }
 
   close(): void {

@@ -138,6 +138,13 @@ export class Catalog {
     });
   }
 
+  /** Takes one node's copy out of the catalog, and has the node delete it. */
+  removeCopy(block: BlockInfo, member: BlockManagerInfo): Promise<void> {
+    if (member === this.#members.self) return this.setOwnCopy(block.key, block.writeId, undefined);
+    this.setHolder(block, member, 0);
+    return member.removeCopy([block.key, block.writeId]);
+  }
+
   /** Records where another node has its copy of a current block. With no tiers it has none. */
   setHolder(block: BlockInfo, member: BlockManagerInfo, tiers: number, sizeBytes = block.sizeBytes): void {
     const before = holdersOf(block);

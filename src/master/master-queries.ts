@@ -10,6 +10,7 @@ import type { BlockManagerInfo, NodeState } from './block-manager-info.ts';
 import type { Master } from './master.ts';
 import type { Repair } from './repair.ts';
 import type { Torrent } from './torrent.ts';
+import { type Verification, verifyCluster } from './verification.ts';
 
 /** One node's copy of a block. */
 export interface CopyStatus {
@@ -167,12 +168,7 @@ export class MasterQueries {
     const { catalog, members } = this.#master;
     const removals = [...(catalog.groups.get(groupId)?.members.values() ?? [])].flatMap((block) => {
       if (kindOf(block.key) !== 'broadcast') return [];
-      const { key, writeId } = block;
-      return members.surplusHoldersOf(block).map((member) => {
-        if (member === members.self) return catalog.setOwnCopy(key, writeId, undefined);
-        catalog.setHolder(block, member, 0);
-        return member.removeCopy([key, writeId]);
-      });
+      return members.surplusHoldersOf(block).map((member) => catalog.removeCopy(block, member));
     });
     await Promise.all(removals);
     return removals.length;
@@ -202,6 +198,10 @@ export class MasterQueries {
     const member = this.#master.members.require(nodeId);
     if (this.#controls !== undefined) return this.#controls.repair.drain(member);
     throw new BlockyardError('ERR_REPLICATION', 'An embedded store has no other node to move its blocks to.');
+  }
+
+  verify(): Promise<Verification> {
+    return verifyCluster(this.#master, this.#controls?.repair);
   }
 
   stop(): void {

@@ -106,6 +106,11 @@ export class Members {
     return member;
   }
 
+  /** Whether the catalog was rebuilt with this node's copies, and the node has not been back since. */
+  isRecovered(nodeId: string): boolean {
+    return this.#state.members.some(({ node, isRecovered }) => node.id === nodeId && isRecovered);
+  }
+
   async forget(member: BlockManagerInfo): Promise<void> {
     this.#byNumber.delete(member.number);
     this.#byId.delete(member.node.id);

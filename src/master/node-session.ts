@@ -123,8 +123,7 @@ export class NodeSession implements Endpoint<NodeMessages> {
   #checkBelongs({ node, position }: Registration): void {
     const { state, members } = this.#master;
     if (node.id === members.self.node.id) throw mismatch(node.id, "is a copy of the master's own folder");
-    const isRecovered = state.members.some((saved) => saved.node.id === node.id && saved.isRecovered);
-    if (position === undefined || isRecovered || this.#master.hasReached(position)) return;
+    if (position === undefined || members.isRecovered(node.id) || this.#master.hasReached(position)) return;
     const advice = 'If the catalog was lost or restored from a backup, run `blockyard recover`';
     if (position.clusterId === state.clusterId)
       throw mismatch(node.id, `has seen a newer catalog than this master's. ${advice}`);

@@ -2,6 +2,7 @@ import { breathe, ignore } from '../core/async.ts';
 import { type BlockKey, idOf, showKey } from '../core/block-id.ts';
 import { BlockyardError } from '../core/errors.ts';
 import { SECOND_MS } from '../core/units.ts';
+import type { CopyName } from '../network/messages/cluster.ts';
 import type { BlockInfo } from '../storage/block-info.ts';
 import type { BlockManagerInfo } from './block-manager-info.ts';
 import { isDroppable } from './holders.ts';
@@ -34,6 +35,18 @@ export class Repair {
     for (const block of blocks) this.#suspects.add(block.key);
     this.#retryMs = FIRST_RETRY_MS;
     this.#schedule(0);
+  }
+
+  /** Strikes off a bad copy. A damaged one stays while it is the only one, so that its readers are told the truth. */
+  async withdraw(copy: CopyName, member: BlockManagerInfo, isMissing: boolean): Promise<void> {
+    const { catalog, members } = this.#master;
+    const [key, writeId] = copy;
+    const block = catalog.current(key);
+    if (block?.writeId !== writeId) return;
+    const hasOthers = members.copiesOf(block).some((other) => other.member !== member && other.member.isPresent);
+    if (!hasOthers && !isMissing) return;
+    await catalog.removeCopy(block, member);
+    this.check([block]);
   }
 
   /** Resolves once nothing depends on the node. Otherwise the node goes back into service. */

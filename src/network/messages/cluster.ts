@@ -3,6 +3,7 @@ import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockManagerId, BlockStatus } from '../../core/block-status.ts';
 import type { StoreStats } from '../../core/stats.ts';
 import type { BlockExtras } from '../../storage/block-info.ts';
+import type { DiskVerdict } from '../../storage/verify.ts';
 import type { BlockOffer, Handle } from './transfer.ts';
 
 /** Names one copy of a block, on whichever node. */
@@ -122,6 +123,7 @@ export type StorageMessages = {
   findCopies(args: { key?: BlockKey; prefix?: string }): CopyReport[];
   setDraining(isDraining: boolean): void;
   getStats(args: undefined): StoreStats;
+  verify(args: undefined): DiskVerdict;
 };
 
 /** From any writer or reader to a node. Content moves as transfer.ts describes. */

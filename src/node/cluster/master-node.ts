@@ -12,6 +12,7 @@ import { Torrent } from '../../master/torrent.ts';
 import type { Connection } from '../../network/connection.ts';
 import { listen } from '../../network/listen.ts';
 import type { BlockMessages, Endpoint, NodeMessages, StorageMessages } from '../../network/messages/cluster.ts';
+import { verifyDisk } from '../../storage/verify.ts';
 import type { Backend } from '../backend.ts';
 import { answerLocally, type LocalNode, masterBackend } from '../local-node.ts';
 import { serveControls } from '../remote/controls.ts';
@@ -90,6 +91,7 @@ export async function startMasterNode(
   self.endpoint = {
     replicate: (location) => replicator.replicate(location),
     getStats: () => storage.stats(),
+    verify: () => verifyDisk(storage),
     // The catalog is this node's own index, so there is nothing to tell it, or to ask.
     removeCopies: ignore,
     setDraining: ignore,
@@ -160,5 +162,6 @@ function storageEndpointAt(connection: Connection): Endpoint<StorageMessages> {
     findCopies: (query) => node.call('findCopies', query),
     setDraining: (isDraining) => node.call('setDraining', isDraining),
     getStats: () => node.call('getStats', undefined),
+    verify: () => node.call('verify', undefined),
   };
 }

@@ -2,6 +2,7 @@ import { idOf } from '../../core/block-id.ts';
 import type { Connection } from '../../network/connection.ts';
 import type { CopyReport, Location, StorageMessages } from '../../network/messages/cluster.ts';
 import type { BlockStorage } from '../../storage/block-storage.ts';
+import { verifyDisk } from '../../storage/verify.ts';
 import { blockKeyOf, type MemberCopies } from './member-copies.ts';
 
 /** Carries out the master's orders on a member node. */
@@ -19,6 +20,7 @@ export function serveStorageEndpoint(
       copies.isDraining = isDraining;
     },
     getStats: () => storage.stats(),
+    verify: () => verifyDisk(storage, blockKeyOf),
   });
 }
 

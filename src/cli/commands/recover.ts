@@ -1,0 +1,48 @@
+import type { Command } from 'commander';
+import { parseDuration } from '../../core/units.ts';
+import { wholeNumber } from '../arguments.ts';
+import { readSecretOf } from '../folder-secret.ts';
+import { printable } from '../format.ts';
+import { outputOf } from '../output.ts';
+import { type SecretOptions, secretFileOption } from '../secret.ts';
+import { stopSignal } from '../signals.ts';
+import { helpWith, readEncryptionKey } from '../target.ts';
+import { DEFAULT_MASTER_ADDRESS } from './serve.ts';
+
+interface Options extends SecretOptions {
+  readonly dir: string;
+  readonly listen: string;
+  readonly nodes?: number;
+  readonly wait: string;
+}
+
+export function addRecover(program: Command): void {
+  program
+    .command('recover')
+    .description("rebuild the master's catalog from what the nodes hold; then run serve on the same folder")
+    .requiredOption('--dir <dir>', "the master's folder: a new one, or one restored from a backup")
+    .option('--listen <host:port>', 'the address that the nodes join', DEFAULT_MASTER_ADDRESS)
+    .option('--nodes <count>', 'finish once this many have reported, and fail if fewer do', wholeNumber)
+    .option('--wait <duration>', 'how long to wait for nodes', '30s')
+    .addOption(secretFileOption())
+    .addHelpText('after', helpWith(['blockyard recover --dir ./master --listen 10.0.0.5:7077 --nodes 3']))
+    .action(recover);
+}
+
+async function recover(options: Options, command: Command): Promise<void> {
+  const { dir, listen, nodes, wait } = options;
+  const output = outputOf(command);
+  const { recoverCatalog } = await import('../../node/cluster/recover.ts');
+  const { networkSettingsOf } = await import('../../store/cluster-options.ts');
+  const { serializersOf, storageOptionsOf } = await import('../../store/options.ts');
+  const storage = storageOptionsOf({ dir, encryptionKey: readEncryptionKey() }, serializersOf({}));
+  const result = await recoverCatalog(storage, networkSettingsOf({ secret: await readSecretOf(dir, options) }), {
+    listen,
+    nodes,
+    waitMs: parseDuration('--wait', wait),
+    signal: stopSignal(),
+    onListening: (address) => output.log(`Waiting at ${address} for nodes to report.`),
+    onNode: ({ id }, copies) => output.log(printable(`Node ${id} reported ${copies} copies.`)),
+  });
+  await output.result(result, () => `Restored ${result.restoredBlocks} blocks from ${result.nodes.length} nodes.`);
+}

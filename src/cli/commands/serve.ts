@@ -1,0 +1,104 @@
+import { writeFile } from 'node:fs/promises';
+import type { Command } from 'commander';
+import { ignore } from '../../core/async.ts';
+import type { Store } from '../../index.ts';
+import { parseAddress } from '../../network/address.ts';
+import { SecurityManager } from '../../network/security-manager.ts';
+import { isLoopback } from '../../spark/listen.ts';
+import { readSecretOf, secretPathOf } from '../folder-secret.ts';
+import { printable } from '../format.ts';
+import { type Output, outputOf } from '../output.ts';
+import { type SecretOptions, secretFileOption } from '../secret.ts';
+import { stopSignal } from '../signals.ts';
+import { helpWith, readEncryptionKey } from '../target.ts';
+
+export const DEFAULT_MASTER_ADDRESS = '127.0.0.1:7077';
+
+interface Options extends SecretOptions {
+  readonly dir: string;
+  readonly listen?: string;
+  readonly join?: string;
+  readonly advertise?: string;
+  readonly memory?: string;
+  readonly disk?: string;
+  readonly rack?: string;
+  readonly topology?: string;
+  readonly compression?: 'lz4' | 'snappy' | 'zstd';
+  readonly fsync?: boolean;
+  readonly timeout?: string;
+  readonly heartbeatTimeout?: string;
+}
+
+export function addServe(program: Command): void {
+  program
+    .command('serve')
+    .description('run a node; without --join it also runs the master')
+    .requiredOption('--dir <dir>', 'the folder for its blocks')
+    .option('--listen <host:port>', `where to listen (default: ${DEFAULT_MASTER_ADDRESS}, or a free port with --join)`)
+    .option('--join <host:port>', "the master's address")
+    .option('--advertise <host:port>', 'the address that others should dial, if that is not --listen')
+    .option('--memory <size>', "the memory budget, such as 4GB (default: a quarter of the machine's)")
+    .option('--disk <size>', 'the disk quota (default: 90% of the free space)')
+    .option('--rack <name>', "this node's rack, for spreading replicas")
+    .option('--topology <file>', 'at the master: a file of host=rack lines, for nodes with no --rack')
+    .option('--compression <codec>', 'compress bytes on disk with lz4, snappy or zstd')
+    .option('--fsync', 'make writes survive power loss as well as a crash')
+    .option('--timeout <duration>', 'how long to wait for the master or a silent node (default: 30s)')
+    .option(
+      '--heartbeat-timeout <duration>',
+      "at the master: silence after which a node's blocks are repaired (default: 30s)",
+    )
+    .addOption(secretFileOption())
+    .addHelpText(
+      'after',
+      helpWith([
+        'blockyard serve --dir ./blocks',
+        'blockyard serve --dir ./more --join 127.0.0.1:7077 --secret-file ./blocks/secret',
+        'BLOCKYARD_SECRET=… blockyard serve --dir /data/blocks --listen 10.0.0.6:7077 --join 10.0.0.5:7077',
+      ]),
+    )
+    .addHelpText('after', '\nBLOCKYARD_ENCRYPTION_KEY, 32 bytes in hex or base64, seals the folder.')
+    .action(serve);
+  program
+    .command('secret')
+    .description('print a new secret for a cluster')
+    .addHelpText('after', helpWith(['export BLOCKYARD_SECRET=$(blockyard secret)']))
+    .action((_options, command) =>
+      outputOf(command).result({ secret: SecurityManager.generateSecret() }, ({ secret }) => secret),
+    );
+}
+
+async function serve({ secretFile, ...options }: Options, command: Command): Promise<void> {
+  const { dir, join, advertise, listen = join === undefined ? DEFAULT_MASTER_ADDRESS : '127.0.0.1:0' } = options;
+  if (join !== undefined && options.listen === undefined && advertise === undefined && isElsewhere(join)) {
+    command.error('The master is on another host, which could not reach this node on loopback. Add --listen.');
+  }
+  const output = outputOf(command);
+  const signal = stopSignal();
+  const givenSecret = await readSecretOf(dir, { secretFile });
+  if (givenSecret === undefined && join !== undefined) {
+    command.error("Give the cluster's secret in BLOCKYARD_SECRET, or with --secret-file.");
+  }
+  const secret = givenSecret ?? SecurityManager.generateSecret();
+  const { openStore } = await import('../../index.ts');
+  await using store = await openStore({ ...options, listen, secret, encryptionKey: readEncryptionKey(), signal });
+  if (givenSecret === undefined) {
+    await writeFile(secretPathOf(dir), `${secret}\n`, { mode: 0o600, flush: true });
+    output.log(`Made a secret for this cluster in ${secretPathOf(dir)}. Other nodes and clients need it.`);
+  }
+  logMembership(store, output);
+  signal.addEventListener('abort', () => void store.close().catch(ignore));
+  output.json({ id: store.id, address: store.address });
+  if (!signal.aborted) await store.closing;
+  output.log('Closing.');
+}
+
+function isElsewhere(address: string): boolean {
+  const { host } = parseAddress('--join', address);
+  return host.toLowerCase() !== 'localhost' && !isLoopback(host);
+}
+
+function logMembership(store: Store, output: Output): void {
+  store.on('blockManagerAdded', ({ id, address }) => output.log(printable(`Node ${id} joined at ${address}.`)));
+  store.on('blockManagerRemoved', ({ id, address }) => output.log(printable(`Node ${id} at ${address} left.`)));
+}

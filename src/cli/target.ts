@@ -1,0 +1,76 @@
+import { existsSync } from 'node:fs';
+import { type Command, Option } from 'commander';
+import { BlockyardError, hasCode, show } from '../core/errors.ts';
+import type { Store } from '../index.ts';
+import { type Output, outputOf } from './output.ts';
+import { readSecret, readVariable, type SecretOptions, secretFileOption } from './secret.ts';
+import { stopSignal } from './signals.ts';
+
+/** A command moves one block at a time, through streams. */
+const MEMORY = '64MB';
+
+export interface TargetOptions extends SecretOptions {
+  readonly address?: string;
+  readonly dir?: string;
+  readonly timeout?: string;
+}
+
+export interface Session {
+  readonly store: Store;
+  readonly output: Output;
+  /** Aborts on SIGINT and SIGTERM. */
+  readonly signal: AbortSignal;
+}
+
+/** Declares a command that works on a store, with the options that say which. */
+export function storeCommand(
+  program: Command,
+  usage: string,
+  description: string,
+  examples: readonly string[],
+): Command {
+  return program
+    .command(usage)
+    .description(description)
+    .addOption(
+      new Option('--address <host:port>', "the master's address (default: BLOCKYARD_ADDRESS)").conflicts('dir'),
+    )
+    .option('--dir <dir>', "a store's folder: its running owner is used, or else it is opened")
+    .addOption(secretFileOption())
+    .option('--timeout <duration>', 'how long to wait for the master (default: 30s)')
+    .addHelpText('after', helpWith(examples));
+}
+
+export function helpWith(examples: readonly string[]): string {
+  return `\nExamples:\n${examples.map((example) => `  ${example}`).join('\n')}`;
+}
+
+export const readEncryptionKey = (): string | undefined => readVariable('BLOCKYARD_ENCRYPTION_KEY');
+
+/** Runs `work` on the command's target. Only with `mayCreate` is a folder that does not exist made into a store. */
+export async function withTarget(
+  command: Command,
+  work: (session: Session) => Promise<void>,
+  mayCreate = false,
+): Promise<void> {
+  const signal = stopSignal();
+  await using store = await openTarget(command, signal, mayCreate);
+  await work({ store, output: outputOf(command), signal });
+}
+
+async function openTarget(command: Command, signal: AbortSignal, mayCreate: boolean): Promise<Store> {
+  const options = command.opts<TargetOptions>();
+  const { dir, timeout, address = process.env.BLOCKYARD_ADDRESS } = options;
+  const { connect, openStore } = await import('../index.ts');
+  if (dir === undefined) {
+    if (!address) command.error('Say which store: --address (or BLOCKYARD_ADDRESS), or --dir.');
+    const secret = await readSecret(options);
+    if (secret === undefined) command.error("Give the cluster's secret in BLOCKYARD_SECRET, or with --secret-file.");
+    return connect(address, { secret, timeout, memory: MEMORY, signal });
+  }
+  if (!mayCreate && !existsSync(dir)) throw new BlockyardError('ERR_STORE_FORMAT', `There is no folder ${show(dir)}.`);
+  return connect({ dir, timeout, memory: MEMORY, signal }).catch((error) => {
+    if (!hasCode(error, 'ERR_MASTER_UNAVAILABLE')) throw error;
+    return openStore({ dir, memory: MEMORY, encryptionKey: readEncryptionKey(), signal });
+  });
+}

@@ -1,0 +1,46 @@
+import { idOf } from '../core/block-id.ts';
+import { verifyDisk } from '../storage/verify.ts';
+import type { BlockManagerInfo } from './block-manager-info.ts';
+import type { Master } from './master.ts';
+import type { Repair } from './repair.ts';
+
+/** What `master.verify()` found. */
+export interface Verification {
+  /** How many copies on disk were read. */
+  readonly checked: number;
+  /** The copies that failed their checksums. One that has a good replica is replaced from it. */
+  readonly damaged: readonly { readonly id: string; readonly node: string }[];
+  /** Records that could not be read when their node started, so that not even their ids are known. */
+  readonly damagedRecords: number;
+  /** The ids of blocks that no live node holds. */
+  readonly lost: readonly string[];
+  /** How many other blocks have fewer copies than they asked for. */
+  readonly underReplicated: number;
+}
+
+/** Has every live node read all that it has on disk. */
+export async function verifyCluster(master: Master, repair: Repair | undefined): Promise<Verification> {
+  const { catalog, members, directory } = master;
+  const result = { checked: 0, damaged: [] as { id: string; node: string }[], damagedRecords: 0 };
+  const verifyNode = async (member: BlockManagerInfo) => {
+    const verdict = await (member === members.self ? verifyDisk(master.storage) : member.endpoint?.verify(undefined));
+    if (verdict === undefined) return;
+    result.checked += verdict.checked;
+    result.damagedRecords += verdict.damagedRecords;
+    for (const copy of verdict.damaged) {
+      result.damaged.push({ id: idOf(copy[0]), node: member.node.id });
+      await repair?.withdraw(copy, member, false);
+    }
+  };
+  await Promise.all(members.live().map(verifyNode));
+
+  const lost: string[] = [];
+  let underReplicated = 0;
+  for await (const page of directory.scan((block) => catalog.isVisible(block))) {
+    for (const { id, copies, replicas } of page.map((block) => catalog.statusOf(block))) {
+      if (copies === 0) lost.push(id);
+      else if (copies < replicas) underReplicated++;
+    }
+  }
+  return { ...result, lost, underReplicated };
+}

@@ -1,0 +1,90 @@
+import { abortable, deferred } from '../../core/async.ts';
+import type { BlockManagerId } from '../../core/block-status.ts';
+import { BlockyardError } from '../../core/errors.ts';
+import { CatalogRebuild } from '../../master/catalog-rebuild.ts';
+import { Master } from '../../master/master.ts';
+import type { Connection } from '../../network/connection.ts';
+import { listen } from '../../network/listen.ts';
+import type { BlockMessages, CopyReport, NodeMessages, Registration } from '../../network/messages/cluster.ts';
+import { LocalNode, type StorageOptions } from '../local-node.ts';
+import { type NetworkSettings, peerOptionsOf } from './settings.ts';
+
+export interface RecoveryOptions {
+  readonly listen: string;
+  /** Finish as soon as this many nodes have reported, and fail if fewer have by the end of the wait. */
+  readonly nodes: number | undefined;
+  readonly waitMs: number;
+  readonly signal: AbortSignal;
+  onListening(address: string): void;
+  onNode(node: BlockManagerId, copies: number): void;
+}
+
+interface Reported {
+  readonly registration: Registration;
+  readonly reports: CopyReport[];
+  readonly isAhead: boolean;
+}
+
+/** Stands in for the master while the nodes report, and then writes what they hold into the folder's catalog. */
+export function recoverCatalog(storage: StorageOptions, settings: NetworkSettings, options: RecoveryOptions) {
+  const peers = peerOptionsOf(settings);
+  return LocalNode.open(storage, async (node) => {
+    const master = await Master.open(node.storage, node.folder, node.identity, true);
+    master.catalog.cleaner.close();
+    const rebuild = new CatalogRebuild(master);
+    const reported = new Map<string, Reported>();
+    const enough = deferred();
+    const listener = await listen({ ...peers, address: options.listen }, (connection) =>
+      collectReports(connection, master, rebuild, (result) => {
+        reported.set(result.registration.node.id, result);
+        options.onNode(result.registration.node, result.reports.length);
+        if (reported.size === options.nodes) enough.resolve();
+      }),
+    );
+    options.onListening(listener.address);
+    const timer = setTimeout(() => enough.resolve(), options.waitMs);
+    try {
+      await abortable(enough.promise, options.signal);
+    } finally {
+      clearTimeout(timer);
+      await listener.close();
+    }
+    if (reported.size < (options.nodes ?? 1)) {
+      const message = `Only ${reported.size} nodes reported, so no block was restored. Start them with --join ${listener.address}.`;
+      throw new BlockyardError('ERR_REPLICATION', message);
+    }
+    await rebuild.apply([...reported.values()].filter(({ isAhead }) => isAhead));
+    await node.close();
+    return { clusterId: master.state.clusterId, nodes: [...reported.keys()], restoredBlocks: rebuild.restoredBlocks };
+  });
+}
+
+/** Nothing is called garbage, so no node deletes anything. */
+function collectReports(
+  connection: Connection,
+  master: Master,
+  rebuild: CatalogRebuild,
+  onEnd: (result: Reported) => void,
+) {
+  let result: Reported | undefined;
+  connection.serve<Omit<NodeMessages, 'heartbeat'> & Pick<BlockMessages, 'hello'>>({
+    registerBlockManager: (registration) => {
+      result = { registration, reports: [], isAhead: rebuild.accept(registration) };
+      return {
+        node: registration.node,
+        position: master.position,
+        heartbeatIntervalMs: 0,
+        keepsDisk: false,
+        isRecovering: true,
+      };
+    },
+    updateBlockInfo: (reports) => {
+      result?.reports.push(...reports);
+      return [];
+    },
+    endFullReport: () => result && onEnd(result),
+    hello: () => {
+      throw new BlockyardError('ERR_CONNECTION', 'The master is rebuilding its catalog.');
+    },
+  });
+}

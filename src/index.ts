@@ -33,9 +33,11 @@ export type {
   ReduceByKeyOptions,
   SortOptions,
 } from './operators/index.ts';
+export { type AttachOptions, attach } from './store/attach.ts';
 export type { ListOptions, StreamOptions } from './store/block-calls.ts';
 export { type ConnectFolderOptions, type ConnectOptions, connect } from './store/connect.ts';
 export { openStore, type StoreOptions } from './store/open-store.ts';
 export type { ComputeOptions, PersistOptions, PutOptions, PutStreamOptions } from './store/put-options.ts';
 export type { Store } from './store/store.ts';
 export type { Task } from './store/task.ts';
+export type { StoreHandle } from './store/thread-host.ts';

@@ -87,6 +87,7 @@ function builtIn(id: number): Compression {
 /** Compresses as the `compression` option says, and decompresses as the bytes say. */
 export class Compressor {
   readonly isEnabled: boolean;
+  readonly builtInName: (typeof BUILT_IN_NAMES)[number] | undefined;
   /** Names the compression, at the start of all that is written. */
   readonly #header: Buffer = Buffer.alloc(0);
   readonly #custom: Compression | undefined;
@@ -98,6 +99,7 @@ export class Compressor {
       this.#custom = option as Compression;
     } else if (this.isEnabled) {
       const name = checkChoice('compression', option, BUILT_IN_NAMES);
+      this.builtInName = name;
       this.#header = Buffer.of(BUILT_IN_NAMES.indexOf(name));
       // A Node that lacks it should refuse the option, not the first write.
       if (name === 'zstd') builtIn(this.#header[0]);

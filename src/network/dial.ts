@@ -7,9 +7,9 @@ import { protocolError } from './frames.ts';
 import { expectGreeting, type Greeting, sendGreeting } from './greeting.ts';
 import { Inlet } from './inlet.ts';
 import { KEEP_ALIVE_MS } from './listen.ts';
+import { isPrivatePath } from './private-socket.ts';
 import type { SecurityManager } from './security-manager.ts';
 import { startDeadline } from './silence.ts';
-import { isPrivatePath } from './socket-folder.ts';
 
 /** The alerts with which versions of OpenSSL answer a pre-shared key that is not theirs. */
 const WRONG_KEY = /^ERR_SSL_.*ALERT_(?:ILLEGAL_PARAMETER|DECRYPT_ERROR)$/;

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import type { AddressInfo, Server, Socket } from 'node:net';
 import { ignore } from '../core/async.ts';
 import { BlockyardError } from '../core/errors.ts';
 import { SECOND_MS } from '../core/units.ts';
@@ -7,9 +7,9 @@ import { formatAddress, parseAddress } from './address.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';
 import { expectGreeting, type Greeting, sendGreeting } from './greeting.ts';
 import { Inlet } from './inlet.ts';
+import { PrivateSocket } from './private-socket.ts';
 import type { SecurityManager } from './security-manager.ts';
 import { startDeadline } from './silence.ts';
-import { createSocketPath, removeSocketPath } from './socket-folder.ts';
 
 const MAX_CONNECTIONS = 16_384;
 /** Beyond this many, the oldest is dropped, so that a flood of idle sockets cannot lock real peers out. */
@@ -55,7 +55,9 @@ export async function listen(options: ListenOptions, onConnection: OnConnection)
     keepAliveInitialDelay: KEEP_ALIVE_MS,
   });
   const listenerId = crypto.randomUUID();
-  const local = options.sameHostSocket ? openLocal({ listenerId }, timeoutMs, onConnection) : undefined;
+  const local = options.sameHostSocket
+    ? serveLocal(new PrivateSocket(), { listenerId }, timeoutMs, onConnection)
+    : undefined;
   const acceptor = new Acceptor(server, { listenerId, socketPath: local?.path }, onConnection);
   const handshakes = new Handshakes(Math.min(timeoutMs, MAX_HANDSHAKE_MS));
   server.on('connection', (socket: Socket) => handshakes.begin(socket));
@@ -80,36 +82,26 @@ export async function listen(options: ListenOptions, onConnection: OnConnection)
 }
 
 /** Accepts connections from this user's threads and processes. It does not keep the process alive. */
-export function listenLocal(onConnection: OnConnection): LocalListener {
-  return openLocal({}, undefined, onConnection);
+export function listenLocal(onConnection: OnConnection, socket = new PrivateSocket()): LocalListener {
+  return serveLocal(socket, {}, undefined, onConnection);
 }
 
-function openLocal(greeting: Greeting, timeoutMs: number | undefined, onConnection: OnConnection): LocalListener {
-  const server = createServer().unref();
-  const acceptor = new Acceptor(server, greeting, onConnection);
-  server.on('connection', (socket) => acceptor.accept(socket, { isLocal: true, timeoutMs }));
-  const path = bindLocal(server);
+function serveLocal(
+  local: PrivateSocket,
+  greeting: Greeting,
+  timeoutMs: number | undefined,
+  onConnection: OnConnection,
+): LocalListener {
+  const acceptor = new Acceptor(local.server, greeting, onConnection);
+  local.serve((socket) => acceptor.accept(socket, { isLocal: true, timeoutMs }));
   return {
-    path,
+    path: local.path,
     close() {
       const closed = acceptor.close();
-      removeSocketPath(path);
+      local.remove();
       return closed;
     },
   };
-}
-
-function bindLocal(server: Server): string {
-  let cause: unknown;
-  try {
-    const path = createSocketPath();
-    if (server.listen({ path, exclusive: true }).listening) return path;
-    removeSocketPath(path);
-  } catch (error) {
-    cause = error;
-  }
-  const message = 'Cannot make a Unix socket in the temporary folder. Set TMPDIR to a local folder that is writable.';
-  throw new BlockyardError('ERR_IO', message, { cause });
 }
 
 /** Greets the trusted sockets of one server, and keeps track of them until it closes. */

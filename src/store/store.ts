@@ -11,6 +11,7 @@ import { signalOf } from './block-calls.ts';
 import { ComputeCalls } from './compute-calls.ts';
 import { NO_OPTIONS } from './put-options.ts';
 import { runTask, type Task } from './task.ts';
+import { hostThreads, type StoreHandle, type ThreadHost } from './thread-host.ts';
 
 const EVENT_NAMES = ['blockUpdated', 'blockRemoved', 'blockManagerAdded', 'blockManagerRemoved'] as const;
 
@@ -26,10 +27,12 @@ export class Store extends ComputeCalls implements AsyncDisposable {
   readonly #closing: AbortController;
   readonly #listeners = new EventEmitter().setMaxListeners(0);
   #unsubscribe: (() => void) | undefined;
+  #threads: ThreadHost | undefined;
+  #handle: StoreHandle | undefined;
   #closed: Promise<void> | undefined;
 
   /** @internal */
-  constructor(backend: Backend, serializers: SerializerManager) {
+  constructor(backend: Backend, serializers: SerializerManager, attachedBy?: StoreHandle) {
     const closing = new AbortController();
     setMaxListeners(0, closing.signal);
     const ask: AskMaster = (name, args, signal) =>
@@ -44,6 +47,7 @@ export class Store extends ComputeCalls implements AsyncDisposable {
     this.master = new BlockManagerMaster(ask, id);
     this.#backend = backend;
     this.#closing = closing;
+    this.#handle = attachedBy;
     backend.onStopRequest = () => this.close().catch(ignore);
   }
 
@@ -57,6 +61,16 @@ export class Store extends ComputeCalls implements AsyncDisposable {
   async task<T>(work: (task: Task) => MaybePromise<T>, options: WaitOptions = NO_OPTIONS): Promise<T> {
     checkFunction('work', work);
     return withEither(this.context.closed, signalOf('task', options), (signal) => runTask(this.context, work, signal));
+  }
+
+  /** What another thread gives to `attach`, to work on this store's blocks under its budget. */
+  handle(): StoreHandle {
+    const { serializers } = this.usable();
+    if (this.#handle === undefined) {
+      this.#threads = hostThreads(this.#backend, serializers.compressor.builtInName);
+      this.#handle = this.#threads.handle;
+    }
+    return this.#handle;
   }
 
   /** This node's memory, disk and counters. A thread gets its owner's, and a client those of its own budget. */
@@ -96,6 +110,7 @@ export class Store extends ComputeCalls implements AsyncDisposable {
   async #close(): Promise<void> {
     this.#closing.abort(storeClosed());
     this.#unsubscribe?.();
+    if (this.#threads !== undefined) await this.#threads.close();
     await this.#backend.close();
   }
 }

@@ -2,7 +2,7 @@
 import { andThen } from '../../core/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockStatus } from '../../core/block-status.ts';
-import type { Blocks, BlockWriter, Content, WritePolicy } from '../../core/blocks.ts';
+import { type Blocks, type BlockWriter, bytesOf, type Content, type WritePolicy } from '../../core/blocks.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import type { Counters } from '../../core/stats.ts';
 import { LEVELS_BY_CODE, parseLevel } from '../../core/storage-level.ts';
@@ -12,17 +12,12 @@ import type { BlockWriteApi, Handle, WirePolicy } from '../../network/messages/t
 import type { TransferClient } from './transfer-client.ts';
 import type { TransferHost } from './transfer-host.ts';
 
-export function encodePolicy({ level, signal: _, ...rest }: WritePolicy): WirePolicy {
+function encodePolicy({ level, signal: _, ...rest }: WritePolicy): WirePolicy {
   return { ...rest, level: level.code };
 }
 
-export function decodePolicy(policy: WirePolicy): WritePolicy {
+function decodePolicy(policy: WirePolicy): WritePolicy {
   return { ...policy, level: parseLevel(LEVELS_BY_CODE[policy.level]) };
-}
-
-/** Live objects cannot leave their thread, so their bytes go instead. */
-export function bytesOf(content: Content): Uint8Array {
-  return content instanceof Uint8Array ? content : content.encode();
 }
 
 export function serveBlockWrites(connection: Connection, blocks: Blocks, host: TransferHost, counters: Counters): void {

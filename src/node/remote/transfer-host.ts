@@ -55,7 +55,7 @@ class SerialSink {
 }
 
 /** The content without a copy, kept in place until the reader is released, if it is in one piece in memory already. */
-export function pinIfResident(buffer: ManagedBuffer | BlockReader): MaybePromise<Buffer | undefined> {
+function pinIfResident(buffer: ManagedBuffer | BlockReader): MaybePromise<Buffer | undefined> {
   return 'pin' in buffer && buffer.peek(0, buffer.sizeBytes) !== undefined ? buffer.pin() : undefined;
 }
 

@@ -1,31 +1,41 @@
 // The owner's side of an attached thread. Only the owner allocates and frees, and it never waits on the thread: all that
 // the thread holds is recorded here, so the closing of its socket, for whatever reason, is enough to release it.
-import { andThen, type MaybePromise } from '../../core/async.ts';
-import type { BlockReader, Blocks } from '../../core/blocks.ts';
+import { andFinally, andThen, type MaybePromise } from '../../core/async.ts';
+import type { BlockReader } from '../../core/blocks.ts';
 import type { Page, PageAccount, Pages } from '../../core/pages.ts';
-import type { Spill } from '../../core/spill.ts';
 import { newCounters } from '../../core/stats.ts';
+import { GIB } from '../../core/units.ts';
 import type { Connection } from '../../network/connection.ts';
+import { listenLocal } from '../../network/listen.ts';
 import type { ArenaApi, FinishedRun, PagesApi, PressureApi, SharedBlock } from '../../network/messages/threads.ts';
+import type { PrivateSocket } from '../../network/private-socket.ts';
+import type { Backend } from '../backend.ts';
 import { serveBlockWrites } from '../remote/block-writes.ts';
-import { pinIfResident, TransferHost } from '../remote/transfer-host.ts';
+import { serveControls } from '../remote/controls.ts';
+import { serveDirectory } from '../remote/directory.ts';
+import { TransferHost } from '../remote/transfer-host.ts';
 
 /** How much of the arena one thread's open blocks may keep in place without having asked for a pin. */
 const UNASKED_PINS_FRACTION = 1 / 16;
 
-/** What a store shares with its threads. */
-export interface SharedStore {
-  readonly blocks: Blocks;
-  readonly pages: Pages;
-  readonly spill: Spill;
-  readonly arena: SharedArrayBuffer;
-}
-
-/** Serves content, pages and spill files to the thread at the other end of `connection`. */
-export function serveThread(connection: Connection, store: SharedStore): void {
-  const io = new ArenaIo();
-  serveContent(connection, store, io);
-  servePages(connection, store.pages, io);
+/** Serves the backend to every thread that connects to `socket`, until the result is closed. */
+export function serveThreads(socket: PrivateSocket, backend: Backend): { close(): Promise<void> } {
+  let isClosing = false;
+  const listener = listenLocal((connection) => {
+    const io = new ArenaIo();
+    serveContent(connection, backend, io);
+    const releasePages = servePages(connection, backend.pages, io);
+    serveDirectory(connection, backend.blocks.directory);
+    serveControls(connection, backend);
+    // When it is the owner that closes, the thread lives on and may still write to its pages. They are never reused.
+    connection.onClose(() => isClosing || releasePages());
+  }, socket);
+  return {
+    close() {
+      isClosing = true;
+      return listener.close();
+    },
+  };
 }
 
 /** The reads and writes that the owner is doing on a thread's pages, which must not be freed under them. */
@@ -45,34 +55,32 @@ class ArenaIo {
   }
 }
 
-function serveContent(connection: Connection, { blocks, spill, arena }: SharedStore, io: ArenaIo): void {
+function serveContent(connection: Connection, { blocks, spill, arena }: Backend, io: ArenaIo): void {
   // The store's counters are of bytes that leave the process, and these do not.
   const uncounted = newCounters();
   const host = new TransferHost(connection, uncounted);
   const unaskedPins = new Map<number, number>();
+  const maxUnaskedBytes = Math.min(arena.byteLength * UNASKED_PINS_FRACTION, GIB);
   let unaskedBytes = 0;
 
   /** Pinning at once saves the thread a round trip and a copy, but it also stands in the way of eviction. */
   function share(reader: BlockReader): MaybePromise<SharedBlock> {
     const { sizeBytes, writeId, encoding } = reader;
     const handle = host.buffers.add(reader);
-    const isAffordable = unaskedBytes + sizeBytes <= arena.byteLength * UNASKED_PINS_FRACTION;
-    return andThen(isAffordable ? pinIfResident(reader) : undefined, (pinned): SharedBlock => {
-      if (pinned === undefined) return [handle, sizeBytes, writeId, encoding];
-      unaskedPins.set(handle, sizeBytes);
-      unaskedBytes += sizeBytes;
-      return [handle, sizeBytes, writeId, encoding, pinned.byteOffset];
-    });
+    const isWorthPinning = unaskedBytes + sizeBytes <= maxUnaskedBytes && reader.peek(0, sizeBytes)?.buffer === arena;
+    if (!isWorthPinning) return [handle, sizeBytes, writeId, encoding];
+    unaskedPins.set(handle, sizeBytes);
+    unaskedBytes += sizeBytes;
+    return andThen(reader.pin(), (pinned): SharedBlock => [handle, sizeBytes, writeId, encoding, pinned.byteOffset]);
   }
 
   /** Keeps a buffer from being disposed of while `use` runs, should the thread die meanwhile. */
-  async function using<T>(handle: number, use: (reader: BlockReader) => MaybePromise<T>): Promise<T> {
+  function using<T>(handle: number, use: (reader: BlockReader) => MaybePromise<T>): MaybePromise<T> {
     const reader = host.buffers.get(handle).retain() as BlockReader;
-    try {
-      return await use(reader);
-    } finally {
-      reader.release();
-    }
+    return andFinally(
+      () => use(reader),
+      () => reader.release(),
+    );
   }
 
   serveBlockWrites(connection, blocks, host, uncounted);
@@ -106,7 +114,8 @@ function serveContent(connection: Connection, { blocks, spill, arena }: SharedSt
   });
 }
 
-function servePages(connection: Connection, pages: Pages, io: ArenaIo): void {
+/** Gives the function that releases all of the thread's pages. */
+function servePages(connection: Connection, pages: Pages, io: ArenaIo): () => void {
   const thread = connection.remote<PressureApi>();
   const accounts = new Map<number, { account: PageAccount; pagesByOffset: Map<number, Page> }>();
 
@@ -116,9 +125,6 @@ function servePages(connection: Connection, pages: Pages, io: ArenaIo): void {
     io.after(() => account?.close());
   }
 
-  connection.onClose(() => {
-    for (const id of accounts.keys()) close(id);
-  });
   connection.serve<PagesApi>({
     'pages.open': (id) => {
       const account = pages.openAccount((wantedBytes) => thread.notify('pages.pressure', [id, wantedBytes]));
@@ -138,4 +144,7 @@ function servePages(connection: Connection, pages: Pages, io: ArenaIo): void {
     'pages.releaseHeap': ([id, sizeBytes]) => void accounts.get(id)?.account.releaseHeap(sizeBytes),
     'pages.close': close,
   });
+  return () => {
+    for (const id of accounts.keys()) close(id);
+  };
 }

@@ -1,10 +1,11 @@
 // A Unix socket needs no secret, because it lies in a folder that only its user can enter.
 import { lstatSync, mkdtempSync, rmSync } from 'node:fs';
 import { readdir, rm } from 'node:fs/promises';
-import { connect } from 'node:net';
+import type { Server, Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { ignore } from '../core/async.ts';
+import { BlockyardError } from '../core/errors.ts';
 
 const FOLDER_NAME = /^blockyard-socket-(\d+)-\w{6}$/;
 const SOCKET_NAME = 's';
@@ -15,8 +16,45 @@ const GROUP_AND_OTHERS = 0o077;
 const ownFolders = new Set<string>();
 const sweptParents = new Set<string>();
 
-/** A path for a socket in a new private folder, which is removed at exit at the latest. */
-export function createSocketPath(): string {
+/** Loaded when first needed, since `store.handle()` makes this module part of every import of the library. */
+const net = () => process.getBuiltinModule('node:net');
+
+/** Listens as soon as it is made, and does not keep the process alive. Its folder is removed at exit at the latest. */
+export class PrivateSocket {
+  readonly server: Server = net().createServer().unref();
+  readonly path: string;
+  readonly #early: Socket[] = [];
+  #onSocket: (socket: Socket) => void = (socket) => this.#early.push(socket.on('error', ignore));
+
+  constructor() {
+    this.server.on('error', ignore).on('connection', (socket) => this.#onSocket(socket));
+    try {
+      this.path = createSocketPath();
+    } catch (cause) {
+      throw cannotListen(cause);
+    }
+    if (this.server.listen({ path: this.path, exclusive: true }).listening) return;
+    this.remove();
+    throw cannotListen();
+  }
+
+  /** Hands over each socket that connects, those that already have among them. */
+  serve(onSocket: (socket: Socket) => void): void {
+    this.#onSocket = onSocket;
+    for (const socket of this.#early.splice(0)) if (!socket.destroyed) onSocket(socket);
+  }
+
+  remove(): void {
+    removeFolder(dirname(this.path));
+  }
+}
+
+function cannotListen(cause?: unknown): BlockyardError {
+  const message = 'Cannot make a Unix socket in the temporary folder. Set TMPDIR to a local folder that is writable.';
+  return new BlockyardError('ERR_IO', message, { cause });
+}
+
+function createSocketPath(): string {
   const prefix = `blockyard-socket-${process.pid}-`;
   const preferred = resolve(tmpdir());
   const fits = Buffer.byteLength(join(preferred, `${prefix}XXXXXX`, SOCKET_NAME)) <= MAX_PATH_BYTES;
@@ -29,9 +67,9 @@ export function createSocketPath(): string {
   return join(folder, SOCKET_NAME);
 }
 
-export function removeSocketPath(path: string): void {
-  rmSync(dirname(path), { recursive: true, force: true });
-  ownFolders.delete(dirname(path));
+function removeFolder(folder: string): void {
+  rmSync(folder, { recursive: true, force: true });
+  ownFolders.delete(folder);
   if (ownFolders.size === 0) process.off('exit', removeOwnFolders);
 }
 
@@ -46,7 +84,7 @@ export function isPrivatePath(path: string): boolean {
 }
 
 function removeOwnFolders(): void {
-  for (const folder of ownFolders) removeSocketPath(join(folder, SOCKET_NAME));
+  for (const folder of ownFolders) removeFolder(folder);
 }
 
 /** Removes what crashed processes left. A process id proves little across containers, so the socket has the last word. */
@@ -70,7 +108,7 @@ function isAnotherLiveProcess(pid: number): boolean {
 
 function refusesConnections(path: string): Promise<boolean> {
   return new Promise((settle) => {
-    const socket = connect(path, () => socket.destroy());
+    const socket = net().connect(path, () => socket.destroy());
     socket.on('error', (error: NodeJS.ErrnoException) => settle(error.code === 'ECONNREFUSED'));
     socket.on('close', () => settle(false));
   });

@@ -1,0 +1,35 @@
+import { abortable } from '../core/async.ts';
+import { checkOptions } from '../core/checks.ts';
+import { invalidOption, storeClosed } from '../core/errors.ts';
+import { CODEC_OPTIONS, type CodecOptions, serializersOf } from './options.ts';
+import { Store } from './store.ts';
+import { taskBlocks } from './task-blocks.ts';
+import type { StoreHandle } from './thread-host.ts';
+
+/** The options of `attach`. Functions cannot travel in a handle, so a custom serializer or compression is given again. */
+export type AttachOptions = CodecOptions;
+
+let ownerLinks: Promise<typeof import('../node/threads/owner-link.ts')> | undefined;
+
+/**
+ * The store that gave `handle`, in this thread: the same blocks, under the same budget. It is cheap to repeat, and does
+ * not keep the thread alive. Closing the result is optional, and releases only what was taken through it.
+ */
+export async function attach(handle: StoreHandle, options: AttachOptions = {}): Promise<Store> {
+  if (typeof handle?.socketPath !== 'string' || !(handle.arena instanceof SharedArrayBuffer)) {
+    throw invalidOption('handle', 'what store.handle() gave, sent to this thread as it is and not as JSON', handle);
+  }
+  checkOptions('attach', options, CODEC_OPTIONS);
+  const serializers = serializersOf({ ...options, compression: options.compression ?? handle.compression });
+  // Even a module that is loaded takes far longer to import than the rest of this takes to run.
+  ownerLinks ??= import('../node/threads/owner-link.ts');
+  const link = await abortable((await ownerLinks).linkTo(handle), options.signal);
+  const closing = new AbortController();
+  const blocks = taskBlocks(link.blocks, closing.signal);
+  async function close(): Promise<void> {
+    closing.abort(storeClosed());
+    blocks.releaseAll();
+  }
+  const { id, clusterId, address } = handle;
+  return new Store({ ...link, id, clusterId, address, blocks, close }, serializers, handle);
+}

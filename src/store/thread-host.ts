@@ -1,0 +1,38 @@
+import { PrivateSocket } from '../network/private-socket.ts';
+import type { Backend } from '../node/backend.ts';
+
+/** What a thread needs to `attach` to a store. It can be cloned any number of times, and needs no transfer list. */
+export interface StoreHandle {
+  /** The owner's private socket. */
+  readonly socketPath: string;
+  /** The store's off-heap memory. */
+  readonly arena: SharedArrayBuffer;
+  /** The owner's heap budget. */
+  readonly maxHeapBytes: number;
+  /** The owner's node. */
+  readonly id: string;
+  /** The owner's cluster. */
+  readonly clusterId: string;
+  /** The owner's address, if it has one. */
+  readonly address: string | undefined;
+  /** The owner's compression, if it is a built-in one. */
+  readonly compression: 'lz4' | 'snappy' | 'zstd' | undefined;
+}
+
+/** Where a store's threads attach. */
+export interface ThreadHost {
+  readonly handle: StoreHandle;
+  close(): Promise<void>;
+}
+
+/** The socket is there at once. The code that serves it is loaded only now, and early threads wait for that. */
+export function hostThreads(backend: Backend, compression: StoreHandle['compression']): ThreadHost {
+  const socket = new PrivateSocket();
+  const serving = import('../node/threads/serve-thread.ts').then(({ serveThreads }) => serveThreads(socket, backend));
+  const { arena, pages, id, clusterId, address } = backend;
+  const { maxHeapBytes } = pages;
+  return {
+    handle: Object.freeze({ socketPath: socket.path, arena, maxHeapBytes, id, clusterId, address, compression }),
+    close: async () => (await serving).close(),
+  };
+}

@@ -8,8 +8,16 @@ export { Records, type Source } from './core/records.ts';
 export type { DiskStats, MemoryStats, PoolStats, StoreStats } from './core/stats.ts';
 export { StorageLevel, type StorageLevelName } from './core/storage-level.ts';
 export type { Duration, Size } from './core/units.ts';
+export type { BroadcastRef } from './data/broadcast/pieces.ts';
 export type { Dataset } from './data/dataset.ts';
 export type { Pin } from './data/pin.ts';
+export type {
+  ReadShuffleOptions,
+  ShuffleHandle,
+  ShuffleManager,
+  WriteShuffleOptions,
+} from './data/shuffle/shuffle-manager.ts';
+export type { ShuffleRef } from './data/shuffle/shuffles.ts';
 export type {
   AskOptions,
   BlockManagerMaster,
@@ -36,6 +44,12 @@ export type {
 export { type AttachOptions, attach } from './store/attach.ts';
 export type { ListOptions, StreamOptions } from './store/block-calls.ts';
 export { type ConnectFolderOptions, type ConnectOptions, connect } from './store/connect.ts';
+export type {
+  BroadcastOptions,
+  PartitionRange,
+  RemoveBroadcastOptions,
+  ShuffleOptions,
+} from './store/exchange-calls.ts';
 export { openStore, type StoreOptions } from './store/open-store.ts';
 export type { ComputeOptions, PersistOptions, PutOptions, PutStreamOptions } from './store/put-options.ts';
 export type { Store } from './store/store.ts';

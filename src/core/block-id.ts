@@ -13,7 +13,8 @@ export type BlockKind = (typeof BLOCK_KINDS)[number];
 export const MAX_ID_BYTES = 1024;
 const MARK = '\0';
 const DATASET_PREFIX = `${MARK}dataset_`;
-const TYPED_NAME = /^(?:rdd_\d+_\d+|broadcast_\d+(?:_piece\d+)?|shuffle_\d+(?:_\d+_\d+(?:_\d+|\.data|\.index)?)?)$/;
+const TYPED_NAME =
+  /^(?:rdd_\d+_\d+|broadcast_\d+(?:_piece\d+|_whole[0-9a-f]+)?|shuffle_\d+(?:_\d+_\d+(?:_\d+|\.data|\.index)?)?)$/;
 
 /** The id of a block that belongs to a dataset, a broadcast or a shuffle, under Spark's name for it. */
 export class BlockId {
@@ -79,6 +80,11 @@ export function keyOf(id: string | BlockId): BlockKey {
   return id instanceof BlockId ? MARK + id.name : userKey(id);
 }
 
+/** `tag` is hex digits that tell one node's copy from another's. */
+export function wholeBroadcastKey(broadcastId: number, tag: string): BlockKey {
+  return keyOf(BlockId.parse(`broadcast_${broadcastId}_whole${tag}`));
+}
+
 export function datasetKey(name: string): BlockKey {
   checkId('dataset name', name);
   return DATASET_PREFIX + name;
@@ -101,6 +107,11 @@ export function groupOf(key: BlockKey): number {
   const start = key.indexOf('_') + 1;
   const end = key.indexOf('_', start);
   return end === -1 ? 0 : Number(key.slice(start, end));
+}
+
+/** Whether the block is a broadcast's pieces put together, which one node has made for itself. */
+export function isWholeBroadcast(key: BlockKey): boolean {
+  return kindOf(key) === 'broadcast' && key.includes('_whole');
 }
 
 /** The block's id, quoted for a message. */

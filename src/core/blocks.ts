@@ -37,6 +37,9 @@ export interface WritePolicy {
   readonly signal?: AbortSignal;
 }
 
+/** Plain JSON that the master keeps with a block, and so still has when the block's holders are lost. */
+export type Note = object;
+
 /** Stages content beside the block that it will replace. Calls on one writer must not overlap. */
 export interface BlockWriter {
   write(content: Content): MaybePromise<void>;
@@ -44,7 +47,7 @@ export interface BlockWriter {
    * Makes the write take effect, and gives the id's status afterwards: `undefined` if the write lost to a removal.
    * The master keeps `note` with the block, for `groupIndex`. The writer is finished whatever the outcome.
    */
-  commit(note?: readonly number[]): MaybePromise<BlockStatus | undefined>;
+  commit(note?: Note): MaybePromise<BlockStatus | undefined>;
   /** Frees what was staged. It is safe at any time, and does nothing once `commit` has been called. */
   abort(): void;
 }
@@ -74,15 +77,19 @@ export interface BlockQuery {
 export interface GroupMember {
   readonly key: BlockKey;
   readonly writeId: number;
-  readonly note: readonly number[] | undefined;
+  readonly note: Note | undefined;
 }
 
 /** The members of a group that some live node holds. */
 export interface GroupIndex {
-  /** Changes whenever `members` does. */
+  /** Changes whenever the rest does. */
   readonly epoch: number;
   /** Left out if the asker already has this epoch. */
   readonly members?: readonly GroupMember[];
+  /** The note of the block that owns the group. It comes with `members`. */
+  readonly ownerNote?: Note;
+  /** Set if the master could not be asked, so that the asker's own epoch has to do. */
+  readonly isMasterAway?: boolean;
 }
 
 /** The cluster's blocks, as one thread sees them. */
@@ -105,6 +112,8 @@ export interface Directory {
   status(key: BlockKey, signal?: AbortSignal): MaybePromise<BlockStatus | undefined>;
   list(query: BlockQuery, signal?: AbortSignal): AsyncIterable<BlockStatus[]>;
   remove(key: BlockKey, signal?: AbortSignal): MaybePromise<boolean>;
+  /** Removes the block unless another write has taken its place. */
+  removeWrite(key: BlockKey, writeId: number, signal?: AbortSignal): MaybePromise<boolean>;
   removeAll(query: BlockQuery, signal?: AbortSignal): Promise<number>;
   /**
    * Waits for the sole right to build a block. Gives `undefined` instead once there is one to read, other than
@@ -117,6 +126,8 @@ export interface Directory {
   holdGroup(groupId: number): Hold;
   /** Removes the block that owns the group, and says whether there was one. */
   removeOwner(groupId: number, signal?: AbortSignal): MaybePromise<boolean>;
+  /** The note of the block that owns the group, if one does. Asking counts as a use of it. */
+  ownerNote(groupId: number, signal?: AbortSignal): Promise<Note | undefined>;
   /** `undefined` if the group has gone. Asking counts as a use of it. */
   groupIndex(groupId: number, knownEpoch: number | undefined, signal?: AbortSignal): Promise<GroupIndex | undefined>;
 }

@@ -13,8 +13,10 @@ export interface DataContext {
   /** The node that this thread belongs to, and its cluster. */
   readonly nodeId: string;
   readonly clusterId: string;
-  /** Asks that this node keep, and serve to others, a copy of a broadcast's piece. A client keeps none. */
-  keepCopy(key: string, signal?: AbortSignal): Promise<void>;
+  /** Asks that this node keep, and serve to others, a copy of a broadcast's piece. False for a client, which keeps none. */
+  keepCopy(key: string, signal?: AbortSignal): Promise<boolean>;
+  /** Removes the copies of a broadcast that readers have made. */
+  dropCopies(broadcastId: number, signal?: AbortSignal): Promise<unknown>;
   readonly task?: TaskMemoryManager;
   /** Aborts when the store closes or the task ends. */
   readonly closed: AbortSignal;

@@ -1,6 +1,6 @@
 import type { BlockKey } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
-import type { BlockWriter, Content, WritePolicy } from '../core/blocks.ts';
+import type { BlockWriter, Content, Note, WritePolicy } from '../core/blocks.ts';
 import type { Encoding } from '../core/encoding.ts';
 import type { DataContext } from './context.ts';
 import { LiveBatch } from './live-objects.ts';
@@ -34,7 +34,7 @@ export class StagedWrite {
     for (const frame of serializers.encodeBatch(records)) await this.write(frame);
   }
 
-  async commit(note?: readonly number[]): Promise<BlockStatus | undefined> {
+  async commit(note?: Note): Promise<BlockStatus | undefined> {
     if (this.#writer === undefined) await this.write(Buffer.alloc(0));
     return this.#writer?.commit(note);
   }

@@ -9,7 +9,7 @@ export interface Group {
   owner: BlockInfo | undefined;
   /** Its builder, and readers that should outlast its owner. */
   holds: number;
-  /** When its members last changed. */
+  /** When its members or its owner last changed. */
   epoch: number;
 }
 
@@ -42,7 +42,7 @@ export class Groups {
 
   link(block: BlockInfo): void {
     const ownedId = block.extras?.ownsGroup;
-    if (ownedId !== undefined) this.open(ownedId).owner = block;
+    if (ownedId !== undefined) this.#setOwner(this.open(ownedId), block);
     const id = groupOf(block.key);
     if (id === 0) return;
     this.open(id).members.set(block.key, block);
@@ -52,7 +52,7 @@ export class Groups {
   /** Does nothing for a block whose successor has been linked already. */
   unlink(block: BlockInfo): void {
     const owned = this.ownedBy(block);
-    if (owned?.owner === block) owned.owner = undefined;
+    if (owned?.owner === block) this.#setOwner(owned, undefined);
     const group = this.of(block);
     if (group?.members.get(block.key) !== block) return;
     group.members.delete(block.key);
@@ -81,5 +81,10 @@ export class Groups {
   endIfUnwanted(group: Group): BlockInfo[] {
     if (group.owner !== undefined || group.holds > 0 || !this.#groups.delete(group.id)) return [];
     return [...group.members.values()];
+  }
+
+  #setOwner(group: Group, owner: BlockInfo | undefined): void {
+    group.owner = owner;
+    group.epoch = ++this.#lastEpoch;
   }
 }

@@ -1,7 +1,7 @@
 import { abortable, breathe, inBackground, type MaybePromise } from '../core/async.ts';
 import { type BlockKey, matches } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
-import type { BlockQuery, Directory, GroupIndex, Hold } from '../core/blocks.ts';
+import type { BlockQuery, Directory, GroupIndex, Hold, Note } from '../core/blocks.ts';
 import type { BlockInfo } from '../storage/block-info.ts';
 import type { BlockManagerInfo } from './block-manager-info.ts';
 import type { Group } from './groups.ts';
@@ -34,6 +34,12 @@ export class LocalDirectory implements Directory {
 
   remove(key: BlockKey): MaybePromise<boolean> {
     return this.#master.catalog.remove(key);
+  }
+
+  removeWrite(key: BlockKey, writeId: number): MaybePromise<boolean> {
+    const { catalog } = this.#master;
+    const block = catalog.current(key);
+    return block?.writeId === writeId && catalog.removeVersion(block, 'removed');
   }
 
   async removeAll(query: BlockQuery, signal?: AbortSignal): Promise<number> {
@@ -69,6 +75,10 @@ export class LocalDirectory implements Directory {
     const { catalog } = this.#master;
     const owner = catalog.groups.get(groupId)?.owner;
     return owner !== undefined && catalog.removeVersion(owner, 'removed');
+  }
+
+  async ownerNote(groupId: number): Promise<Note | undefined> {
+    return this.#master.mapOutputs.ownerNoteOf(groupId);
   }
 
   async groupIndex(groupId: number, knownEpoch: number | undefined): Promise<GroupIndex | undefined> {

@@ -1,6 +1,7 @@
-import type { GroupIndex } from '../core/blocks.ts';
+import type { GroupIndex, Note } from '../core/blocks.ts';
 import type { Catalog } from './catalog.ts';
 import { isExpired } from './context-cleaner.ts';
+import type { Group } from './groups.ts';
 import type { Members } from './members.ts';
 
 /**
@@ -16,14 +17,25 @@ export class MapOutputTracker {
     this.#members = members;
   }
 
+  ownerNoteOf(groupId: number): Note | undefined {
+    return this.#use(groupId)?.owner?.extras?.note;
+  }
+
   indexOf(groupId: number, knownEpoch: number | undefined): GroupIndex | undefined {
-    const group = this.#catalog.groups.get(groupId);
-    if (group === undefined || (group.owner !== undefined && isExpired(group.owner))) return undefined;
-    if (group.owner !== undefined) this.#catalog.cleaner.noteUse(group.owner);
+    const group = this.#use(groupId);
+    if (group === undefined) return undefined;
     if (group.epoch === knownEpoch) return { epoch: group.epoch };
     const members = [...group.members.values()]
       .filter((block) => this.#members.copiesOf(block).some(({ member }) => member.isPresent))
       .map(({ key, writeId, extras }) => ({ key, writeId, note: extras?.note }));
-    return { epoch: group.epoch, members };
+    return { epoch: group.epoch, members, ownerNote: group.owner?.extras?.note };
+  }
+
+  #use(groupId: number): Group | undefined {
+    const group = this.#catalog.groups.get(groupId);
+    if (group?.owner === undefined) return group;
+    if (isExpired(group.owner)) return undefined;
+    this.#catalog.cleaner.noteUse(group.owner);
+    return group;
   }
 }

@@ -1,5 +1,5 @@
 import { ignore } from '../core/async.ts';
-import { type BlockKey, idOf, kindOf } from '../core/block-id.ts';
+import { type BlockKey, idOf, isWholeBroadcast, kindOf } from '../core/block-id.ts';
 import type { BlockManagerId } from '../core/block-status.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { StoreStats } from '../core/stats.ts';
@@ -166,18 +166,20 @@ export class MasterQueries {
   /** Removes the copies of a broadcast that readers have kept, and gives their number. The first holders keep theirs. */
   async removeFetchedCopies(groupId: number): Promise<number> {
     const { catalog, members } = this.#master;
-    const removals = [...(catalog.groups.get(groupId)?.members.values() ?? [])].flatMap((block) => {
+    const removals = [...(catalog.groups.get(groupId)?.members.values() ?? [])].flatMap((block): unknown[] => {
       if (kindOf(block.key) !== 'broadcast') return [];
+      if (isWholeBroadcast(block.key)) return [catalog.remove(block.key)];
       return members.surplusHoldersOf(block).map((member) => catalog.removeCopy(block, member));
     });
     await Promise.all(removals);
     return removals.length;
   }
 
-  /** Has the node keep a copy of a broadcast's piece, if it can. */
-  async keepCopy({ key, nodeId }: { key: BlockKey; nodeId: string }): Promise<void> {
+  /** Has the node keep a copy of a broadcast's piece, if it can. False if the asker is no node. */
+  async keepCopy({ key, nodeId }: { key: BlockKey; nodeId: string }): Promise<boolean> {
     const member = this.#master.members.find(nodeId);
     if (member !== undefined) await this.#controls?.torrent.spread(key, member);
+    return member !== undefined;
   }
 
   async removeExecutor(nodeId: string): Promise<void> {

@@ -1,7 +1,7 @@
 import { andThen, type MaybePromise } from '../core/async.ts';
 import { type BlockKey, showKey } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
-import type { BlockReader, Blocks, BlockWriter, Content, Directory, WritePolicy } from '../core/blocks.ts';
+import type { BlockReader, Blocks, BlockWriter, Content, Directory, Note, WritePolicy } from '../core/blocks.ts';
 import type { Encoding } from '../core/encoding.ts';
 import { BlockyardError } from '../core/errors.ts';
 import { holdersOf } from '../master/holders.ts';
@@ -73,7 +73,7 @@ export class BlockManager implements Blocks {
     throw new BlockyardError('ERR_REPLICATION', `${message} Open it with "listen" and join others to it.`);
   }
 
-  #commit(key: BlockKey, encoding: Encoding, policy: WritePolicy, staged: Staged, note: readonly number[] | undefined) {
+  #commit(key: BlockKey, encoding: Encoding, policy: WritePolicy, staged: Staged, note: Note | undefined) {
     const { storage, catalog, writeIds } = this.#master;
     if (policy.signal?.aborted || this.#needsOtherNodes(policy)) {
       storage.discard(staged);

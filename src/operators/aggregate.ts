@@ -47,7 +47,7 @@ export function reduceByKey<T, K extends Key, V = T>(
   return Records.fromBatches(pairs);
 }
 
-function toPair<K, V>(keys: KeyList, index: number, value: V): [K, V] {
+export function toPair<K, V>(keys: KeyList, index: number, value: V): [K, V] {
   return [decodeKey(keys, index) as K, value];
 }
 

@@ -1,8 +1,9 @@
 // Entries as bytes: a sequence of frames, each small enough that many streams can be merged at once.
 //
-//   frame = sizeBytes, keyCount, where each key ends, the keys, the serializer's frames of the values
+//   frame = sizeBytes, keyCount, where each key ends, the keys, the serializer's frames of the values, and a trailer if it is sealed
 //
 // Numbers are unsigned, of 32 bits, little-endian. The size does not count itself.
+import type { Seal } from '../codec/checksum.ts';
 import { FRAME_HEADER_BYTES, type FrameReader, frameLength } from '../codec/frames.ts';
 import { KeyList, WORD_BYTES } from '../codec/key.ts';
 import type { SerializerManager } from '../codec/serializer-manager.ts';
@@ -15,17 +16,25 @@ export class FrameEncoder {
   maxFrameBytes = 0;
   readonly #serializers: SerializerManager;
   readonly #frameBytes: number;
+  readonly #seal: Seal | undefined;
+  #takenBytes = 0;
   #bytes = Buffer.alloc(0);
   #sizeBytes = 0;
 
-  /** A frame ends once its entries would take `frameBytes` when decoded. */
-  constructor(serializers: SerializerManager, frameBytes: number) {
+  /** A frame ends once its entries would take `frameBytes` when decoded. A `seal` must leave the bytes as they are. */
+  constructor(serializers: SerializerManager, frameBytes: number, seal?: Seal) {
+    this.#seal = seal;
     this.#serializers = serializers;
     this.#frameBytes = frameBytes;
   }
 
   get sizeBytes(): number {
     return this.#sizeBytes;
+  }
+
+  /** Where the next frame will lie, among all that have been added. */
+  get position(): number {
+    return this.#takenBytes + this.#sizeBytes;
   }
 
   add(entries: Entries<unknown>): void {
@@ -45,6 +54,7 @@ export class FrameEncoder {
   /** The frames added since the last call. They are overwritten by the next `add`. */
   take(): Buffer {
     const frames = this.#bytes.subarray(0, this.#sizeBytes);
+    this.#takenBytes += this.#sizeBytes;
     this.#sizeBytes = 0;
     return frames;
   }
@@ -55,7 +65,9 @@ export class FrameEncoder {
     if (keys.count > 0) this.#addKeys(keys, from, to);
     else this.#addWord(0);
     for (const encoded of this.#serializers.encodeBatch(values.slice(from, to))) this.#addBytes(encoded);
+    const trailerStart = this.#extend(this.#seal?.trailerBytes ?? 0);
     this.#bytes.writeUInt32LE(this.#sizeBytes - start - FRAME_HEADER_BYTES, start);
+    this.#seal?.close(this.#bytes.subarray(start, trailerStart), this.#takenBytes + start, this.#bytes, trailerStart);
     return this.#sizeBytes - start;
   }
 
@@ -97,7 +109,8 @@ export async function* readFrames<V>(serializers: SerializerManager, frames: Fra
   }
 }
 
-function decodeFrame<V>(serializers: SerializerManager, frame: Buffer): Entries<V> {
+/** The entries of one frame, given without its size. */
+export function decodeFrame<V>(serializers: SerializerManager, frame: Buffer): Entries<V> {
   const count = frame.readUInt32LE(0);
   const offsets = new Int32Array(count + 1);
   for (let i = 1; i <= count; i++) offsets[i] = frame.readUInt32LE(i * WORD_BYTES);

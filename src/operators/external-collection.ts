@@ -95,6 +95,11 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
     for await (const entries of source) await this.add(entries);
   }
 
+  /** Adds entries that are sorted already, and elsewhere. It must come before any `add`. */
+  addRun(run: Run<V>): void {
+    this.#runs.push(run);
+  }
+
   /** The result of `work` on the buffer, or `undefined` if the buffer no longer has every entry. */
   inMemory<T>(work: (buffer: B) => Steps<T>): Promise<T | undefined> {
     return this.#step(async () => (this.hasSpilled ? undefined : this.#run(work(await this.#openBuffer()))));

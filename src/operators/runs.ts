@@ -1,6 +1,7 @@
 // Runs are entries in temporary files. Their buffers are private, since a page could be freed under a pending read.
 import { FrameReader } from '../codec/frames.ts';
 import { breathe } from '../core/async.ts';
+import type { Pages } from '../core/pages.ts';
 import type { Source } from '../core/records.ts';
 import { KIB } from '../core/units.ts';
 import type { Entries } from './entries.ts';
@@ -14,7 +15,7 @@ export const MAX_MERGE_RUNS = 64;
 export const MERGE_FRACTION = 1 / 4;
 const MIN_WINDOW_BYTES = 8 * KIB;
 const MAX_WINDOW_BYTES = 512 * KIB;
-const WRITE_BYTES = 256 * KIB;
+export const WRITE_BYTES = 256 * KIB;
 
 export interface Run<V> {
   /** The memory that a reader takes. */
@@ -24,12 +25,18 @@ export interface Run<V> {
   release(): void;
 }
 
+/** How much of a run to read at once, and how much to put in a frame, so that the widest merge fits its memory. */
+export function runSizesFor({ maxHeapBytes }: Pages): { windowBytes: number; frameBytes: number } {
+  // A power of two, so that reads fall on the disk's own chunks.
+  const shareBytes = 2 ** Math.floor(Math.log2((maxHeapBytes * MERGE_FRACTION) / MAX_MERGE_RUNS));
+  const windowBytes = Math.min(Math.max(shareBytes, MIN_WINDOW_BYTES), MAX_WINDOW_BYTES);
+  return { windowBytes, frameBytes: Math.max(windowBytes / 2, MIN_WINDOW_BYTES) };
+}
+
 export async function writeRun<V>(operation: Operation, batches: Source<Entries<V>>): Promise<Run<V>> {
   const { spill, serializers, pages } = operation.context;
-  // A power of two, so that reads fall on the disk's own chunks.
-  const shareBytes = 2 ** Math.floor(Math.log2((pages.maxHeapBytes * MERGE_FRACTION) / MAX_MERGE_RUNS));
-  const windowBytes = Math.min(Math.max(shareBytes, MIN_WINDOW_BYTES), MAX_WINDOW_BYTES);
-  const encoder = new FrameEncoder(serializers, Math.max(windowBytes / 2, MIN_WINDOW_BYTES));
+  const { windowBytes, frameBytes } = runSizesFor(pages);
+  const encoder = new FrameEncoder(serializers, frameBytes);
   operation.signal.throwIfAborted();
   const writer = spill.createRun();
   try {

@@ -1,5 +1,5 @@
 import type { BlockKey } from '../core/block-id.ts';
-import type { LiveObject, WritePolicy } from '../core/blocks.ts';
+import type { LiveObject, Note, WritePolicy } from '../core/blocks.ts';
 import type { Encoding } from '../core/encoding.ts';
 import { LEVELS_BY_CODE, type StorageLevel } from '../core/storage-level.ts';
 import type { DiskFile } from './disk/disk-file.ts';
@@ -10,7 +10,7 @@ export interface BlockExtras {
   expiresAt?: number;
   idleMs?: number;
   ownsGroup?: number;
-  note?: readonly number[];
+  note?: Note;
   /** At the master: the other nodes that hold a copy, as `master/holders.ts` packs them. */
   holders?: readonly number[];
   /** At the master: its own copy came from one of those holders, not from the writer. */
@@ -36,7 +36,7 @@ export const levelOf = (traits: number): StorageLevel => LEVELS_BY_CODE[traits &
 export const encodingOf = (traits: number): Encoding => ((traits >> 4) & 0x1f) as Encoding;
 
 /** What a commit adds to a block, if anything. A `ttl` counts from now. */
-export function extrasOf({ ttlMs, idleMs, ownsGroup }: WritePolicy, note?: readonly number[]): BlockExtras | undefined {
+export function extrasOf({ ttlMs, idleMs, ownsGroup }: WritePolicy, note?: Note): BlockExtras | undefined {
   const lifeMs = ttlMs ?? idleMs;
   if (lifeMs === undefined && ownsGroup === undefined && note === undefined) return undefined;
   const expiresAt = lifeMs === undefined ? undefined : Date.now() + lifeMs;

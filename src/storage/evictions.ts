@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ignore, type MaybePromise } from '../core/async.ts';
-import { groupOf } from '../core/block-id.ts';
+import { groupOf, kindOf } from '../core/block-id.ts';
 import { isRaw } from '../core/encoding.ts';
 import { KIB } from '../core/units.ts';
 import type { Requester } from '../memory/memory-manager.ts';
@@ -64,7 +64,8 @@ export class Evictions {
     const mayEvict = (block: BlockInfo) =>
       !memory.isPinned(block) &&
       !this.#inProgress.has(block) &&
-      (group === 0 || groupOf(block.key) !== group) &&
+      // A broadcast's pieces give way to their own kind, or one that fills half of memory could never be put together.
+      (group === 0 || groupOf(block.key) !== group || kindOf(block.key) === 'broadcast') &&
       (mayWrite || !this.#needsWrite(block));
     return memory.policyOf(pool).selectVictims(neededBytes, mayEvict, spareHot);
   }

@@ -1,16 +1,19 @@
 import type { Readable } from 'node:stream';
 import type { MaybePromise } from '../core/async.ts';
 import { checkIterable } from '../core/batches.ts';
-import { BLOCK_KINDS, type BlockId, type BlockKind, keyOf, userKey } from '../core/block-id.ts';
+import { BLOCK_KINDS, BlockId, type BlockKind, keyOf, userKey } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
 import { checkChoice, checkFunction, checkInteger, checkOptions } from '../core/checks.ts';
 import { invalidOption } from '../core/errors.ts';
 import { Records, type Source } from '../core/records.ts';
+import { pinBroadcast } from '../data/broadcast/broadcasts.ts';
+import type { BroadcastRef } from '../data/broadcast/pieces.ts';
 import type { DataContext } from '../data/context.ts';
 import { type Dataset, findDataset, persist } from '../data/dataset.ts';
 import { getOrCompute } from '../data/get-or-compute.ts';
 import { type Pin, pinReader } from '../data/pin.ts';
 import { putRecords, readRecords } from '../data/record-blocks.ts';
+import { checkReference } from '../data/references.ts';
 import { putStream, streamBlock } from '../data/streams.ts';
 import { getValue, putValue } from '../data/values.ts';
 import type { WaitOptions } from '../master/block-manager-master.ts';
@@ -77,9 +80,15 @@ export class BlockCalls {
   }
 
   /** The bytes of a Buffer, typed-array or stream block with no copy, or `undefined`. Release the pin when done. */
-  async pin(id: string | BlockId, options: WaitOptions = NO_OPTIONS): Promise<Pin | undefined> {
-    const key = keyOf(id);
+  pin(id: string | BlockId, options?: WaitOptions): Promise<Pin | undefined>;
+  /** The bytes of a broadcast, which all the threads of a node share. */
+  pin(ref: BroadcastRef, options?: WaitOptions): Promise<Pin>;
+  async pin(id: string | BlockId | BroadcastRef, options: WaitOptions = NO_OPTIONS): Promise<Pin | undefined> {
     const signal = signalOf('pin', options);
+    if (typeof id === 'object' && id !== null && !(id instanceof BlockId)) {
+      return pinBroadcast(this.usable(), checkReference(this.context, 'broadcast', id), signal);
+    }
+    const key = keyOf(id);
     const opened = this.usable().blocks.open(key, signal);
     const reader = opened instanceof Promise ? await opened : opened;
     return reader && pinReader(key, reader, signal);

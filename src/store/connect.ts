@@ -1,6 +1,6 @@
 import { checkOptions, checkText } from '../core/checks.ts';
 import { NETWORK_OPTIONS, type NetworkOptions, networkSettingsOf, timeoutOf } from './cluster-options.ts';
-import { BUDGET_OPTIONS, type BudgetOptions, serializersOf, storageOptionsOf } from './options.ts';
+import { BUDGET_OPTIONS, type BudgetOptions, serializersOf, shuffleManagerOf, storageOptionsOf } from './options.ts';
 import { Store } from './store.ts';
 
 /** The options of `connect`. The budget is for the client's own pins and operators. */
@@ -19,16 +19,26 @@ export async function connect(target: string | ConnectFolderOptions, options: Co
   if (typeof target === 'object') return connectToFolder(target);
   checkOptions('connect', options, [...BUDGET_OPTIONS, ...NETWORK_OPTIONS]);
   const serializers = serializersOf(options);
+  const shuffleManager = shuffleManagerOf(options);
   const storage = storageOptionsOf(options, serializers);
   const { openClient } = await import('../node/cluster/open-client.ts');
-  return new Store(await openClient(target, storage, networkSettingsOf(options), options.signal), serializers);
+  return new Store(
+    await openClient(target, storage, networkSettingsOf(options), options.signal),
+    serializers,
+    shuffleManager,
+  );
 }
 
 async function connectToFolder(options: ConnectFolderOptions): Promise<Store> {
   checkOptions('connect', options, ['dir', 'timeout', ...BUDGET_OPTIONS]);
   const serializers = serializersOf(options);
+  const shuffleManager = shuffleManagerOf(options);
   const storage = storageOptionsOf({ ...options, dir: undefined }, serializers);
   const dialing = { timeoutMs: timeoutOf('timeout', options.timeout), signal: options.signal };
   const { connectToGateway } = await import('../node/gateway.ts');
-  return new Store(await connectToGateway(checkText('dir', options.dir), storage, dialing), serializers);
+  return new Store(
+    await connectToGateway(checkText('dir', options.dir), storage, dialing),
+    serializers,
+    shuffleManager,
+  );
 }

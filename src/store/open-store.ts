@@ -3,7 +3,7 @@ import { checkOptions } from '../core/checks.ts';
 import type { Backend } from '../node/backend.ts';
 import { openEmbedded, type StorageOptions } from '../node/local-node.ts';
 import { CLUSTER_OPTIONS, type ClusterOptions, nodeSettingsOf } from './cluster-options.ts';
-import { FOLDER_OPTIONS, type FolderOptions, serializersOf, storageOptionsOf } from './options.ts';
+import { FOLDER_OPTIONS, type FolderOptions, serializersOf, shuffleManagerOf, storageOptionsOf } from './options.ts';
 import { Store } from './store.ts';
 
 /** The options of `openStore`. */
@@ -13,8 +13,13 @@ export interface StoreOptions extends FolderOptions, ClusterOptions {}
 export async function openStore(options: StoreOptions = {}): Promise<Store> {
   checkOptions('openStore', options, [...FOLDER_OPTIONS, ...CLUSTER_OPTIONS]);
   const serializers = serializersOf(options);
+  const shuffleManager = shuffleManagerOf(options);
   const opening = openBackend(storageOptionsOf(options, serializers), options);
-  return new Store(await abortable(opening, options.signal, (late) => late.close().catch(ignore)), serializers);
+  return new Store(
+    await abortable(opening, options.signal, (late) => late.close().catch(ignore)),
+    serializers,
+    shuffleManager,
+  );
 }
 
 /** The network is loaded only by a store that uses it. */

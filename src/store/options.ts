@@ -2,11 +2,13 @@ import { totalmem } from 'node:os';
 import { getHeapStatistics } from 'node:v8';
 import type { Compression } from '../codec/compression.ts';
 import { type Serializer, SerializerManager } from '../codec/serializer-manager.ts';
-import { checkBoolean, checkOptions, checkText } from '../core/checks.ts';
+import { checkBoolean, checkFunction, checkOptions, checkText } from '../core/checks.ts';
 import { BlockyardError, invalidOption } from '../core/errors.ts';
 import { formatSize, KIB, MIB, parseSize, type Size } from '../core/units.ts';
+import type { ShuffleManager } from '../data/shuffle/shuffle-manager.ts';
 import type { MemoryBudget } from '../memory/memory-manager.ts';
 import type { StorageOptions } from '../node/local-node.ts';
+import type { Store } from './store.ts';
 
 /** How values become bytes. Every thread and process that shares blocks needs the same custom ones. */
 export interface CodecOptions {
@@ -14,6 +16,8 @@ export interface CodecOptions {
   readonly serializer?: Serializer;
   /** Compresses values and records everywhere, and bytes on disk. The default is none. */
   readonly compression?: 'lz4' | 'snappy' | 'zstd' | Compression;
+  /** Makes what stores and fetches map output, in place of the sort-based default. It is called once, when first needed. */
+  readonly shuffleManager?: (store: Store) => ShuffleManager;
   /** Ends the opening. */
   readonly signal?: AbortSignal;
 }
@@ -38,7 +42,7 @@ export interface FolderOptions extends BudgetOptions {
   readonly fsync?: boolean;
 }
 
-export const CODEC_OPTIONS = ['serializer', 'compression', 'signal'];
+export const CODEC_OPTIONS = ['serializer', 'compression', 'shuffleManager', 'signal'];
 export const BUDGET_OPTIONS = ['memory', 'disk', 'spillDirs', 'encryptionKey', ...CODEC_OPTIONS];
 export const FOLDER_OPTIONS = ['dir', 'fsync', ...BUDGET_OPTIONS];
 
@@ -49,6 +53,10 @@ const KEY_BYTES = 32;
 
 export function serializersOf({ serializer, compression }: CodecOptions): SerializerManager {
   return new SerializerManager({ serializer, compression });
+}
+
+export function shuffleManagerOf({ shuffleManager }: CodecOptions): CodecOptions['shuffleManager'] {
+  return shuffleManager === undefined ? undefined : checkFunction('shuffleManager', shuffleManager);
 }
 
 export function storageOptionsOf(options: FolderOptions, serializers: SerializerManager): StorageOptions {

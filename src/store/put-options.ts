@@ -38,6 +38,8 @@ const PERSIST = ['level', 'replicas', 'ttl', 'signal'];
 const PUT = [...PERSIST, 'evictable', 'ifAbsent'];
 const KNOWN = {
   persist: PERSIST,
+  broadcast: ['replicas', 'ttl', 'signal'],
+  createShuffle: ['maps', 'partitions', 'sample', ...PERSIST],
   getOrCompute: [...PERSIST, 'evictable'],
   put: PUT,
   putValues: PUT,

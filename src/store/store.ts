@@ -5,10 +5,11 @@ import type { StoreEvents } from '../core/block-status.ts';
 import { checkChoice, checkFunction } from '../core/checks.ts';
 import { storeClosed } from '../core/errors.ts';
 import type { StoreStats } from '../core/stats.ts';
+import type { ShuffleManager } from '../data/shuffle/shuffle-manager.ts';
 import { type AskMaster, BlockManagerMaster, type WaitOptions } from '../master/block-manager-master.ts';
 import type { Backend } from '../node/backend.ts';
 import { signalOf } from './block-calls.ts';
-import { ComputeCalls } from './compute-calls.ts';
+import { checkShuffleManager, ExchangeCalls } from './exchange-calls.ts';
 import { NO_OPTIONS } from './put-options.ts';
 import { runTask, type Task } from './task.ts';
 import { hostThreads, type StoreHandle, type ThreadHost } from './thread-host.ts';
@@ -16,7 +17,7 @@ import { hostThreads, type StoreHandle, type ThreadHost } from './thread-host.ts
 const EVENT_NAMES = ['blockUpdated', 'blockRemoved', 'blockManagerAdded', 'blockManagerRemoved'] as const;
 
 /** Blocks under one memory budget. `openStore`, `attach` and `connect` each give one, and all behave alike. */
-export class Store extends ComputeCalls implements AsyncDisposable {
+export class Store extends ExchangeCalls implements AsyncDisposable {
   /** This node's id. A thread has its owner's. */
   readonly id: string;
   /** The `host:port` that others give as `join`, or to `connect`. Only a node of a cluster has one. */
@@ -24,6 +25,7 @@ export class Store extends ComputeCalls implements AsyncDisposable {
   /** The cluster's master. An embedded store is a cluster of one. */
   readonly master: BlockManagerMaster;
   readonly #backend: Backend;
+  readonly #shuffleManager: () => ShuffleManager | undefined;
   readonly #closing: AbortController;
   readonly #listeners = new EventEmitter().setMaxListeners(0);
   #unsubscribe: (() => void) | undefined;
@@ -32,7 +34,12 @@ export class Store extends ComputeCalls implements AsyncDisposable {
   #closed: Promise<void> | undefined;
 
   /** @internal */
-  constructor(backend: Backend, serializers: SerializerManager, attachedBy?: StoreHandle) {
+  constructor(
+    backend: Backend,
+    serializers: SerializerManager,
+    createShuffleManager: ((store: Store) => ShuffleManager) | undefined,
+    attachedBy?: StoreHandle,
+  ) {
     const closing = new AbortController();
     setMaxListeners(0, closing.signal);
     const ask: AskMaster = (name, args, signal) =>
@@ -41,7 +48,14 @@ export class Store extends ComputeCalls implements AsyncDisposable {
       );
     const { id, clusterId, blocks, pages, spill } = backend;
     const keepCopy = (key: string, signal?: AbortSignal) => ask('keepCopy', { key, nodeId: id }, signal);
-    super({ blocks, pages, spill, serializers, nodeId: id, clusterId, keepCopy, closed: closing.signal });
+    const dropCopies = (groupId: number, signal?: AbortSignal) => ask('removeFetchedCopies', groupId, signal);
+    let manager: ShuffleManager | undefined;
+    const shuffleManager = () => (manager ??= createShuffleManager && checkShuffleManager(createShuffleManager(this)));
+    super(
+      { blocks, pages, spill, serializers, nodeId: id, clusterId, keepCopy, dropCopies, closed: closing.signal },
+      shuffleManager,
+    );
+    this.#shuffleManager = shuffleManager;
     this.id = id;
     this.address = backend.address;
     this.master = new BlockManagerMaster(ask, id);
@@ -60,7 +74,9 @@ export class Store extends ComputeCalls implements AsyncDisposable {
   /** Runs `work` in a scope of its own, and then releases every pin, lock and page that it took through `task`. */
   async task<T>(work: (task: Task) => MaybePromise<T>, options: WaitOptions = NO_OPTIONS): Promise<T> {
     checkFunction('work', work);
-    return withEither(this.context.closed, signalOf('task', options), (signal) => runTask(this.context, work, signal));
+    return withEither(this.context.closed, signalOf('task', options), (signal) =>
+      runTask(this.context, this.#shuffleManager, work, signal),
+    );
   }
 
   /** What another thread gives to `attach`, to work on this store's blocks under its budget. */

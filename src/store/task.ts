@@ -2,20 +2,24 @@ import { setMaxListeners } from 'node:events';
 import type { MaybePromise } from '../core/async.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { DataContext } from '../data/context.ts';
+import type { ShuffleManager } from '../data/shuffle/shuffle-manager.ts';
 import { TaskMemoryManager } from '../memory/task-memory-manager.ts';
-import { ComputeCalls } from './compute-calls.ts';
+import { ExchangeCalls } from './exchange-calls.ts';
 import { taskBlocks } from './task-blocks.ts';
 
 /** A scope with the store's calls on blocks and its operators. The pins, streams and memory that they take end with it. */
-export class Task extends ComputeCalls {
+export class Task extends ExchangeCalls {
   /** The task's share of execution memory, for a `MemoryConsumer`. */
   readonly memory: TaskMemoryManager;
   /** Aborts when the task ends, however that comes about. */
   readonly signal: AbortSignal;
 
   /** @internal */
-  constructor(context: DataContext & { readonly task: TaskMemoryManager }) {
-    super(context);
+  constructor(
+    context: DataContext & { readonly task: TaskMemoryManager },
+    shuffleManager: () => ShuffleManager | undefined,
+  ) {
+    super(context, shuffleManager);
     this.memory = context.task;
     this.signal = context.closed;
   }
@@ -23,6 +27,7 @@ export class Task extends ComputeCalls {
 
 export async function runTask<T>(
   store: DataContext,
+  shuffleManager: () => ShuffleManager | undefined,
   work: (task: Task) => MaybePromise<T>,
   signal: AbortSignal,
 ): Promise<T> {
@@ -34,7 +39,7 @@ export async function runTask<T>(
   signal.addEventListener('abort', onAbort);
   try {
     // An abort only tells the work to stop. Its pins and pages stay until it has, since it may still be using them.
-    const result = await work(new Task({ ...store, blocks, task: memory, closed: ending.signal }));
+    const result = await work(new Task({ ...store, blocks, task: memory, closed: ending.signal }, shuffleManager));
     signal.throwIfAborted();
     return result;
   } finally {

@@ -1,7 +1,7 @@
 // The calls that move no content. A node puts them to the master, and a thread or a folder's client to its owner.
 import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockStatus } from '../../core/block-status.ts';
-import type { BlockQuery, GroupIndex } from '../../core/blocks.ts';
+import type { BlockQuery, GroupIndex, Note } from '../../core/blocks.ts';
 import type { StoreStats } from '../../core/stats.ts';
 import type { Handle } from './transfer.ts';
 
@@ -10,6 +10,7 @@ export type HoldOffer = [handle: Handle, id: number];
 export type DirectoryMessages = {
   status(key: BlockKey): BlockStatus | undefined;
   remove(key: BlockKey): boolean;
+  removeWrite(args: { key: BlockKey; writeId: number }): boolean;
   removeAll(query: BlockQuery): number;
   'list.start'(query: BlockQuery): Handle;
   'list.next'(listing: Handle): BlockStatus[] | undefined;
@@ -19,6 +20,7 @@ export type DirectoryMessages = {
   holdGroup(groupId: number): HoldOffer;
   releaseHold(hold: Handle): void;
   removeOwner(groupId: number): boolean;
+  ownerNote(groupId: number): Note | undefined;
   groupIndex(args: { groupId: number; knownEpoch?: number }): GroupIndex | undefined;
 };
 

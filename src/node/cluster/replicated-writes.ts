@@ -1,7 +1,7 @@
 import { abortable, andThen, type MaybePromise } from '../../core/async.ts';
 import { type BlockKey, showKey } from '../../core/block-id.ts';
 import type { BlockManagerId, BlockStatus } from '../../core/block-status.ts';
-import { type BlockWriter, bytesOf, type Content, type WritePolicy } from '../../core/blocks.ts';
+import { type BlockWriter, bytesOf, type Content, type Note, type WritePolicy } from '../../core/blocks.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
 import type { CopySpec, Outcome, Receipt } from '../../network/messages/cluster.ts';
@@ -69,7 +69,7 @@ export class ReplicatedWrites {
           : tooFewCopies(key, policy, outcome.reason);
       });
     };
-    const commit = async (note: readonly number[] | undefined) => {
+    const commit = async (note: Note | undefined) => {
       const extras = extrasOf(policy, note);
       const copies = await onAll(async (writer) => ({ ...writer, copy: await writer.copy.finish(extras) })).catch(
         (error) => {

@@ -2,7 +2,7 @@
 import { ignore } from '../../core/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockStatus } from '../../core/block-status.ts';
-import type { BlockQuery, Directory, GroupIndex, Hold } from '../../core/blocks.ts';
+import type { BlockQuery, Directory, GroupIndex, Hold, Note } from '../../core/blocks.ts';
 import { hasCode } from '../../core/errors.ts';
 import type { ArgsOf, ResultOf } from '../../network/api.ts';
 import type { Connection } from '../../network/connection.ts';
@@ -18,6 +18,7 @@ export function serveDirectory(connection: Connection, directory: Directory): vo
   connection.serve<DirectoryMessages>({
     status: (key) => directory.status(key),
     remove: (key) => directory.remove(key),
+    removeWrite: ({ key, writeId }) => directory.removeWrite(key, writeId),
     removeAll: (query, { signal }) => directory.removeAll(query, signal),
     'list.start': (query) => listings.add(directory.list(query)[Symbol.asyncIterator]()),
     'list.next': async (listing) => (await listings.get(listing).next()).value,
@@ -30,6 +31,7 @@ export function serveDirectory(connection: Connection, directory: Directory): vo
     holdGroup: (groupId) => offer(directory.holdGroup(groupId)),
     releaseHold: (hold) => holds.release(hold),
     removeOwner: (groupId) => directory.removeOwner(groupId),
+    ownerNote: (groupId) => directory.ownerNote(groupId),
     groupIndex: ({ groupId, knownEpoch }) => directory.groupIndex(groupId, knownEpoch),
   });
 }
@@ -57,6 +59,10 @@ export class RemoteDirectory implements Directory {
 
   remove(key: BlockKey, signal?: AbortSignal): Promise<boolean> {
     return this.#call('remove', key, 'once', signal);
+  }
+
+  removeWrite(key: BlockKey, writeId: number, signal?: AbortSignal): Promise<boolean> {
+    return this.#call('removeWrite', { key, writeId }, 'repeat', signal);
   }
 
   removeAll(query: BlockQuery, signal?: AbortSignal): Promise<number> {
@@ -127,6 +133,10 @@ export class RemoteDirectory implements Directory {
     return this.#call('removeOwner', groupId, 'once', signal);
   }
 
+  ownerNote(groupId: number, signal?: AbortSignal): Promise<Note | undefined> {
+    return this.#call('ownerNote', groupId, 'repeat', signal);
+  }
+
   /** While the master is away, what the asker already knows is the best there is. */
   async groupIndex(
     groupId: number,
@@ -134,9 +144,10 @@ export class RemoteDirectory implements Directory {
     signal?: AbortSignal,
   ): Promise<GroupIndex | undefined> {
     if (knownEpoch === undefined) return this.#call('groupIndex', { groupId }, 'repeat', signal);
-    if (this.#link.current === undefined) return { epoch: knownEpoch };
+    const unchanged = { epoch: knownEpoch, isMasterAway: true };
+    if (this.#link.current === undefined) return unchanged;
     return this.#call('groupIndex', { groupId, knownEpoch }, 'once', signal).catch((error) => {
-      if (hasCode(error, 'ERR_MASTER_UNAVAILABLE')) return { epoch: knownEpoch };
+      if (hasCode(error, 'ERR_MASTER_UNAVAILABLE')) return unchanged;
       throw error;
     });
   }

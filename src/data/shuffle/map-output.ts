@@ -1,0 +1,62 @@
+// What one map wrote is one block: the segment of each partition in turn, each a sequence of sealed frames of entries
+// in the order of their keys. Its index is the block's note, so the two are committed in one step.
+import { ChecksumSeal, mix, type Seal } from '../../codec/checksum.ts';
+import { BlockId, type BlockKey, keyOf } from '../../core/block-id.ts';
+import { BlockyardError } from '../../core/errors.ts';
+import type { DataContext } from '../context.ts';
+import { indexOf } from '../references.ts';
+import type { Shuffle } from './shuffle.ts';
+
+const MAX_NAMED_MAPS = 20;
+
+export interface MapIndex {
+  /** The length of each partition's segment. */
+  readonly sizes: readonly number[];
+  /** The memory that reading the bulkiest frame takes. */
+  readonly maxFrameBytes: number;
+}
+
+export interface MapOutput extends MapIndex {
+  readonly mapIndex: number;
+  readonly key: BlockKey;
+  readonly writeId: number;
+}
+
+export const mapOutputKey = (shuffleId: number, mapIndex: number): BlockKey =>
+  keyOf(BlockId.shuffleData(shuffleId, mapIndex));
+
+/** A frame passes only at its own place, in its own map's output. */
+export const sealOf = (shuffleId: number, mapIndex: number): Seal => new ChecksumSeal(mix(mix(0, shuffleId), mapIndex));
+
+/** The output of each map, or `undefined` for one that is unwritten or that no live node holds. */
+export async function findMapOutputs(
+  context: DataContext,
+  shuffle: Shuffle,
+  signal: AbortSignal | undefined,
+): Promise<(MapOutput | undefined)[]> {
+  const { members } = await indexOf(context, shuffle.reference, signal);
+  return Array.from({ length: shuffle.maps }, (_, mapIndex) => {
+    const member = members.get(mapOutputKey(shuffle.id, mapIndex));
+    return member && { ...(member.note as MapIndex), mapIndex, key: member.key, writeId: member.writeId };
+  });
+}
+
+/** The bytes of the partitions from `start` up to `end`. */
+export function sizeOfRange({ sizes }: MapIndex, start: number, end: number): number {
+  let sizeBytes = 0;
+  for (let partition = start; partition < end; partition++) sizeBytes += sizes[partition];
+  return sizeBytes;
+}
+
+export function missingIndexes(ofEachMap: readonly unknown[]): number[] {
+  return [...ofEachMap.keys()].filter((mapIndex) => ofEachMap[mapIndex] === undefined);
+}
+
+export function fetchFailed(shuffleId: number, mapIndexes: readonly number[], cause?: unknown): BlockyardError {
+  const more = mapIndexes.length > MAX_NAMED_MAPS ? ` and ${mapIndexes.length - MAX_NAMED_MAPS} more` : '';
+  const reason = cause instanceof Error ? `cannot be read (${cause.message})` : 'is unwritten or lost';
+  const message =
+    `Shuffle ${shuffleId} needs the output of map ${mapIndexes.slice(0, MAX_NAMED_MAPS).join(', ')}${more}, which ` +
+    `${reason}. Write the maps in error.mapIndexes again, and read the partition from its start.`;
+  return new BlockyardError('ERR_FETCH_FAILED', message, { mapIndexes, cause });
+}

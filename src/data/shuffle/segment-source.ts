@@ -1,0 +1,122 @@
+import { abortable, ignore } from '../../core/async.ts';
+import { showKey } from '../../core/block-id.ts';
+import type { BlockReader, Blocks } from '../../core/blocks.ts';
+import { copyBytes } from '../../core/bytes.ts';
+import { BlockyardError } from '../../core/errors.ts';
+import { ManagedBuffer } from '../../core/managed-buffer.ts';
+import type { MapOutput } from './map-output.ts';
+import type { Fetcher, ReadAhead } from './read-ahead.ts';
+
+/** A stretch of a map's output. */
+export interface Segment {
+  readonly output: MapOutput;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** The bytes from `start` up to `end`, on their way into a slot. */
+interface Fetch {
+  readonly start: number;
+  readonly end: number;
+  readonly slot: Buffer;
+  readonly done: Promise<void>;
+}
+
+/** A map's output, of which one segment is read forwards. The block is opened by the first fetch. */
+export class SegmentSource extends ManagedBuffer implements Fetcher {
+  /** Where the segment ends. */
+  readonly sizeBytes: number;
+  readonly #blocks: Blocks;
+  readonly #output: MapOutput;
+  readonly #readAhead: ReadAhead;
+  readonly #signal: AbortSignal;
+  /** In order, with no gaps, from the reader's place on. */
+  #fetches: Fetch[] = [];
+  #requestedEnd: number;
+  #reader: Promise<BlockReader> | undefined;
+  #opened: BlockReader | undefined;
+
+  constructor(blocks: Blocks, { output, start, end }: Segment, readAhead: ReadAhead, signal: AbortSignal) {
+    super();
+    this.sizeBytes = end;
+    this.#blocks = blocks;
+    this.#output = output;
+    this.#readAhead = readAhead;
+    this.#signal = signal;
+    this.#requestedEnd = start;
+  }
+
+  get slotCount(): number {
+    return this.#fetches.length;
+  }
+
+  get wantsSlot(): boolean {
+    return this.#requestedEnd < this.sizeBytes;
+  }
+
+  fetchInto(slot: Buffer): Promise<void> {
+    const start = this.#requestedEnd;
+    // Fetches end on multiples of their size, as the disk prefers, unless the rest would fit.
+    const isLast = this.sizeBytes - start <= slot.length;
+    const end = isLast ? this.sizeBytes : start + slot.length - (start % slot.length);
+    const done = this.#readBlock(start, slot.subarray(0, end - start));
+    this.#requestedEnd = end;
+    this.#fetches.push({ start, end, slot, done });
+    return done.catch(ignore);
+  }
+
+  dropSlots(): void {
+    this.#fetches = [];
+  }
+
+  async read(start: number, target: Buffer): Promise<void> {
+    const end = start + target.length;
+    let position = start;
+    while (position < end && this.#fetches.length > 0) {
+      const fetch = this.#fetches[0];
+      await abortable(fetch.done, this.#signal);
+      if (fetch !== this.#fetches[0]) break;
+      const stop = Math.min(end, fetch.end);
+      copyBytes(fetch.slot.subarray(position - fetch.start, stop - fetch.start), target, position - start);
+      position = stop;
+      if (stop < fetch.end) return;
+      this.#fetches.shift();
+      this.#readAhead.free(fetch.slot);
+    }
+    if (position === end) return;
+    this.#requestedEnd = end;
+    await abortable(this.#readBlock(position, target.subarray(position - start)), this.#signal);
+  }
+
+  /** Gives up the segment. The block stays open until the reads under way have ended. */
+  close(): void {
+    this.#readAhead.finish(this);
+    for (const { slot, done } of this.#fetches.splice(0))
+      void done.catch(ignore).then(() => this.#readAhead.free(slot));
+    this.release();
+  }
+
+  protected dispose(): void {
+    this.#opened?.release();
+  }
+
+  async #readBlock(position: number, target: Buffer): Promise<void> {
+    this.retain();
+    try {
+      this.#reader ??= this.#open();
+      const reader = await this.#reader;
+      this.#signal.throwIfAborted();
+      await reader.read(position, target);
+    } finally {
+      this.release();
+    }
+  }
+
+  /** Another attempt's output is of no use: the index is not its own, and it may differ from what has been read. */
+  async #open(): Promise<BlockReader> {
+    const { key, writeId } = this.#output;
+    this.#opened = await this.#blocks.open(key, this.#signal);
+    if (this.#opened?.writeId === writeId) return this.#opened;
+    throw new BlockyardError('ERR_FETCH_FAILED', `Block ${showKey(key)} was lost or written anew during the read.`);
+  }
+}

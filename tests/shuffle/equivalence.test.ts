@@ -1,0 +1,147 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { BlockId } from '../../src/index.ts';
+import { bytesFor, openAudited, range } from '../helpers/index.ts';
+import { anyKey, expectSame, plainCompare, plainGroups } from '../operators/support.ts';
+import { asText, BY_FIRST, concat, pairsFor, readAsText, readPartitions, shuffled } from './support.ts';
+
+const byKey = (pairs) => pairs.toSorted(([a], [b]) => plainCompare(a, b));
+
+function plainFold(pairs) {
+  const folded = [];
+  for (const [key, value] of byKey(pairs)) {
+    const last = folded.at(-1);
+    if (last && plainCompare(last[0], key) === 0) last[1] = concat(last[1], value);
+    else folded.push([key, value]);
+  }
+  return folded;
+}
+
+function expectPairs(actual, expected) {
+  expect(actual.map(([, value]) => value)).toEqual(expected.map(([, value]) => value));
+  expect(actual.filter(([key], i) => plainCompare(key, expected[i][0]) !== 0)).toEqual([]);
+}
+
+test('any keys, maps and partitions give what sorting and folding in memory give', async () => {
+  const store = await openAudited();
+  const plan = fc.record({
+    keys: fc.array(anyKey, { minLength: 1, maxLength: 12 }),
+    picks: fc.array(fc.array(fc.nat(), { maxLength: 30 }), { maxLength: 5 }),
+    partitions: fc.integer({ min: 1, max: 9 }),
+    sample: fc.option(fc.array(anyKey, { maxLength: 20 }), { nil: undefined }),
+    combines: fc.boolean(),
+  });
+  const property = fc.asyncProperty(plan, async ({ keys, picks, partitions, sample, combines }) => {
+    const maps = picks.map((map, m) => map.map((pick, i) => [keys[pick % keys.length], `${m}.${i}`]));
+    const options = { partitions, sample: sample?.concat(keys.slice(0, 3)) };
+    const shuffle = await shuffled([store], maps, options, { reduce: combines ? concat : undefined });
+    const written = combines ? maps.flatMap(plainFold) : maps.flat();
+
+    const sorted = await readPartitions(store, shuffle, { sorted: true });
+    for (const partition of sorted) expectPairs(partition, byKey(partition));
+    expectPairs(sample ? sorted.flat() : byKey(sorted.flat()), byKey(written));
+    expectPairs(byKey((await readPartitions(store, shuffle)).flat()), byKey(written));
+    expectPairs(byKey((await readPartitions(store, shuffle, { reduce: concat })).flat()), plainFold(maps.flat()));
+    await store.removeShuffle(shuffle);
+  });
+  await fc.assert(property, { seed: 5, numRuns: 150 });
+});
+
+test.each([
+  ['hash', undefined],
+  ['range', range(50_000).map((i) => `key-${i}`)],
+])('2,000 %s partitions each get their share', async (_, sample) => {
+  const store = await openAudited();
+  const maps = [pairsFor(0, 20_000, 50_000), [], pairsFor(1, 20_000, 50_000)];
+  const partitions = await readPartitions(store, await shuffled([store], maps, { partitions: 2000, sample }));
+  expect(asText(partitions.flat())).toBe(asText(maps.flat()));
+  expect(Math.max(...partitions.map(({ length }) => length))).toBeLessThan(60);
+});
+
+test('one hot key takes one range partition, and the rest are shared evenly', async () => {
+  const store = await openAudited();
+  const pairs = range(10_000).map((i) => [i % 10 === 0 ? i : -1, i]);
+  const shuffle = await shuffled([store], [pairs], { partitions: 5, sample: pairs.map(([key]) => key) });
+  expect((await readPartitions(store, shuffle)).map(({ length }) => length)).toEqual([9000, 250, 250, 250, 250]);
+});
+
+test.each([
+  ['many keys', 30_000],
+  ['one hot key', 1],
+])('maps that spill keep the order of values, with %s', async (_, keys) => {
+  const store = await openAudited({ memory: '1MB' });
+  const maps = range(3).map((mapIndex) => pairsFor(mapIndex, 30_000, keys));
+  let spilledBytes = 0;
+  const onProgress = (progress) => {
+    spilledBytes += progress.spilledBytes;
+  };
+  const plain = await shuffled([store], maps, { partitions: 3, sample: ['key-2', 'key-5', 'key-7'] }, { onProgress });
+  expect(spilledBytes).toBeGreaterThan(0);
+  const expected = maps.flat().sort(([a], [b]) => (a < b ? -1 : Number(a > b)));
+  expectSame((await readPartitions(store, plain, { sorted: true })).flat(), expected);
+
+  const combined = await shuffled([store], maps, { partitions: 3 }, { reduce: concat });
+  const fold = (pairs) =>
+    [...plainGroups(pairs, BY_FIRST.key)].map(([key, all]) => [key, all.map(BY_FIRST.value).join()]);
+  expect(await readAsText(store, combined)).toBe(asText(maps.flatMap(fold)));
+  expect(asText((await readPartitions(store, combined, { reduce: concat })).flat())).toBe(asText(fold(maps.flat())));
+});
+
+test('more maps than can be merged at once are folded in map order', async () => {
+  const store = await openAudited({ memory: '1MB' });
+  const maps = range(300).map((mapIndex) => pairsFor(mapIndex, 20, 7));
+  const shuffle = await shuffled([store], maps, { partitions: 2 });
+  expectPairs(byKey((await readPartitions(store, shuffle, { reduce: concat })).flat()), plainFold(maps.flat()));
+});
+
+test.each([{}, { compression: 'lz4' }])(
+  'values larger than the bytes in flight come back whole, with %o',
+  async (options) => {
+    const store = await openAudited({ memory: '4MB', ...options });
+    const maps = range(3).map((m) => range(4).map((i) => [4 * m + i, bytesFor(`${m}.${i}`, 300_000 * i)]));
+    const [pairs] = await readPartitions(store, await shuffled([store], maps, { partitions: 1 }), { sorted: true });
+    expect(pairs.map(([key, value]) => value.equals(maps.flat()[key][1]))).toEqual(range(12).map(() => true));
+  },
+);
+
+test('sizes are exact for any range of partitions', async () => {
+  const store = await openAudited();
+  const shuffle = await store.createShuffle({ maps: 3, partitions: 3, sample: [0, 1, 2] });
+  await store.writeShuffle(shuffle, 0, [0, 0, 2], { key: (n) => n });
+  await store.writeShuffle(shuffle, 2, [], { key: (n) => n });
+  const { sizeBytes } = await store.status(BlockId.shuffleData(shuffle.id, 0));
+  expect(await store.mapOutputSizes(shuffle)).toEqual([sizeBytes, undefined, 0]);
+  expect(await store.mapOutputSizes(shuffle, { start: 1, end: 2 })).toEqual([0, undefined, 0]);
+  const [[head], [tail]] = await Promise.all(
+    [{ end: 1 }, { start: 1 }].map((part) => store.mapOutputSizes(shuffle, part)),
+  );
+  expect(head).toBeGreaterThan(tail);
+  expect(head + tail).toBe(sizeBytes);
+});
+
+test('the hash that places keys is the same in every release', async () => {
+  const store = await openAudited();
+  const pairs = ['a', 'b', 1, 1n, null, ['a', 1], new Date(0)].map((key, i) => [key, i]);
+  const partitions = await readPartitions(store, await shuffled([store], [pairs], { partitions: 5 }));
+  expect(partitions.map((partition) => partition.map(BY_FIRST.value))).toMatchInlineSnapshot(`
+    [
+      [
+        6,
+      ],
+      [
+        4,
+        5,
+      ],
+      [
+        1,
+      ],
+      [
+        3,
+      ],
+      [
+        2,
+        0,
+      ],
+    ]
+  `);
+});

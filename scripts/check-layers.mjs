@@ -4,7 +4,7 @@ import { dirname, join, relative, sep } from 'node:path';
 
 const ORDER = [
   ...['core', 'memory', 'codec', 'storage', 'network', 'master', 'node', 'operators', 'data', 'store', 'index.ts'],
-  ...['integrations', 'spark', 'dashboard', 'cli'],
+  ...['http', 'integrations', 'spark', 'dashboard', 'cli'],
 ];
 // These run in the caller, so they may know a store only through the interfaces in core/.
 const PORTABLE = ['operators', 'data'];

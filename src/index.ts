@@ -2,6 +2,7 @@ export type { Compression } from './codec/compression.ts';
 export type { Serializer } from './codec/serializer-manager.ts';
 export { BlockId, type BlockKind } from './core/block-id.ts';
 export type { BlockManagerId, BlockStatus, RemovalCause, StoreEvents } from './core/block-status.ts';
+export type { DiagnosticsMessages, ReadSource } from './core/diagnostics.ts';
 export { BlockyardError, type ErrorCode } from './core/errors.ts';
 export type { Page } from './core/pages.ts';
 export { Records, type Source } from './core/records.ts';
@@ -25,8 +26,10 @@ export type {
   RemoveOptions,
   WaitOptions,
 } from './master/block-manager-master.ts';
-export type { CopyStatus, MemoryStatus, StorageStatus } from './master/master-queries.ts';
+export type { BlockPage, BlockSearch, FoundBlock } from './master/block-search.ts';
+export type { CopyStatus, MemoryStatus, NodeStatus, StorageStatus } from './master/master-queries.ts';
 export type { ReplicationPolicy } from './master/replication-policy.ts';
+export type { BlockSummary, GroupSummary, NodeShare, Shortfall, StorageSummary } from './master/storage-summary.ts';
 export type { TopologyMapper } from './master/topology.ts';
 export type { Verification } from './master/verification.ts';
 export { MemoryConsumer } from './memory/memory-consumer.ts';

@@ -21,6 +21,14 @@ export async function readSecret({ secretFile }: SecretOptions): Promise<string 
   return refuseEmpty(content.replace(/^\uFEFF|[\r\n]+$/g, ''), `The secret file ${show(secretFile)}`);
 }
 
+/** The token for the dashboard or the metrics. It crosses the network readable, so it may not be the `secret`. */
+export function readHttpToken(secret: string | undefined): string | undefined {
+  const token = readVariable('BLOCKYARD_HTTP_TOKEN');
+  if (token === undefined || token !== secret) return token;
+  const message = 'BLOCKYARD_HTTP_TOKEN is the same as the secret. Make a token of its own with "blockyard secret".';
+  throw new BlockyardError('ERR_INVALID_OPTION', message);
+}
+
 /** A credential from the environment. */
 export function readVariable(name: string): string | undefined {
   return refuseEmpty(process.env[name], name);

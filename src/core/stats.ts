@@ -33,7 +33,11 @@ export interface DiskStats {
 }
 
 /** Totals since the node started. */
-export interface Counters {
+export interface Totals {
+  /** Copies of blocks that this node has stored, for writers or for repairs. */
+  puts: number;
+  /** The size of those copies. */
+  putBytes: number;
   /** Reads that found their block in this node's memory. */
   memoryHits: number;
   /** Reads that found it on this node's disk. */
@@ -44,7 +48,7 @@ export interface Counters {
   misses: number;
   /** Blocks that had to give up their memory or disk. */
   evictions: number;
-  /** Bytes written to disk because memory was short. */
+  /** Bytes written to disk because memory was short: evicted blocks, and operators' runs. */
   spilledBytes: number;
   /** Block bytes sent to other processes. */
   sentBytes: number;
@@ -52,21 +56,8 @@ export interface Counters {
   receivedBytes: number;
 }
 
-export function newCounters(): Counters {
-  return {
-    memoryHits: 0,
-    diskHits: 0,
-    remoteHits: 0,
-    misses: 0,
-    evictions: 0,
-    spilledBytes: 0,
-    sentBytes: 0,
-    receivedBytes: 0,
-  };
-}
-
 /** What `store.stats()` reports of one node. */
-export interface StoreStats extends Readonly<Counters> {
+export interface StoreStats extends Readonly<Totals> {
   /** The memory budget and its use. */
   readonly memory: MemoryStats;
   /** The disk quota and its use. */

@@ -3,7 +3,9 @@ import { type BlockId, type BlockKey, idOf, keyOf } from '../core/block-id.ts';
 import type { BlockManagerId } from '../core/block-status.ts';
 import { checkBoolean, checkInteger, checkOptions, checkText } from '../core/checks.ts';
 import { invalidOption } from '../core/errors.ts';
-import type { CopyStatus, MasterQueries, MemoryStatus, StorageStatus } from './master-queries.ts';
+import { type BlockPage, type BlockSearch, checkSearch } from './block-search.ts';
+import type { CopyStatus, MasterQueries, MemoryStatus, NodeStatus, StorageStatus } from './master-queries.ts';
+import type { StorageSummary } from './storage-summary.ts';
 import type { Verification } from './verification.ts';
 
 /** What the master answers, and the two calls that the asking node answers for itself. */
@@ -141,6 +143,23 @@ export class BlockManagerMaster {
   /** Every node that is live or still holds blocks, with its state and use. */
   async getStorageStatus(options: AskOptions = {}): Promise<StorageStatus[]> {
     return this.#ask('getStorageStatus', { askNodes: askNodesOf('getStorageStatus', options) }, options.signal);
+  }
+
+  /** `getStorageStatus` without what each node holds. It takes no time for the blocks, so it suits frequent polling. */
+  async getNodeStatus(options: AskOptions = {}): Promise<NodeStatus[]> {
+    return this.#ask('getNodeStatus', { askNodes: askNodesOf('getNodeStatus', options) }, options.signal);
+  }
+
+  /** Sizes, placement and missing copies, in total and for each dataset, shuffle and broadcast. It visits every block. */
+  async getStorageSummary(options: WaitOptions = {}): Promise<StorageSummary> {
+    return this.#ask('getStorageSummary', undefined, signalOf('getStorageSummary', options));
+  }
+
+  /** One sorted page of the blocks that match. Each call visits every block: to go through them all, use `store.list`. */
+  async findBlocks(options: BlockSearch & WaitOptions = {}): Promise<BlockPage> {
+    checkOptions('findBlocks', options, ['text', 'kind', 'shortfall', 'order', 'after', 'limit', 'signal']);
+    const { signal, ...search } = options;
+    return this.#ask('findBlocks', checkSearch(search), signal);
   }
 
   /** Each copy of a block: where it is, and in which tier. */

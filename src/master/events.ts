@@ -1,4 +1,5 @@
 import type { StoreEvents } from '../core/block-status.ts';
+import { type DiagnosticsMessages, eventChannel, publishSoon } from '../core/diagnostics.ts';
 
 export type StoreEvent = { [Name in keyof StoreEvents]: [name: Name, ...StoreEvents[Name]] }[keyof StoreEvents];
 export type EventListener = (event: StoreEvent) => void;
@@ -14,7 +15,7 @@ export class EventBus implements EventSource {
 
   /** Hot paths check this before they build an event. */
   get isObserved(): boolean {
-    return this.#listeners.size > 0;
+    return this.#listeners.size > 0 || eventChannel.hasSubscribers;
   }
 
   subscribe(listener: EventListener): () => void {
@@ -24,5 +25,8 @@ export class EventBus implements EventSource {
 
   emit(...event: StoreEvent): void {
     for (const listener of this.#listeners) queueMicrotask(() => listener(event));
+    if (!eventChannel.hasSubscribers) return;
+    const [name, details] = event;
+    publishSoon(eventChannel, { name, details } as DiagnosticsMessages['blockyard:event']);
   }
 }

@@ -1,16 +1,22 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../core/async.ts';
 import { type BlockKey, idOf, isWholeBroadcast, kindOf } from '../core/block-id.ts';
 import type { BlockManagerId } from '../core/block-status.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { StoreStats } from '../core/stats.ts';
+import { SECOND_MS } from '../core/units.ts';
 import type { CopyReport } from '../network/messages/cluster.ts';
 import type { BlockInfo } from '../storage/block-info.ts';
 import { IN_MEMORY, ON_DISK } from '../storage/block-storage.ts';
 import type { BlockManagerInfo, NodeState } from './block-manager-info.ts';
+import { type BlockPage, type BlockSearch, findBlocks } from './block-search.ts';
 import type { Master } from './master.ts';
 import type { Repair } from './repair.ts';
+import { type StorageSummary, summarizeStorage } from './storage-summary.ts';
 import type { Torrent } from './torrent.ts';
 import { type Verification, verifyCluster } from './verification.ts';
+
+const STATS_WAIT_MS = SECOND_MS;
 
 /** One node's copy of a block. */
 export interface CopyStatus {
@@ -35,7 +41,7 @@ export interface MemoryStatus {
 }
 
 /** What the master knows of one node. */
-export interface StorageStatus {
+export interface NodeStatus {
   /** Which node. */
   readonly node: BlockManagerId;
   /** `live`; `silent` if its heartbeats have stopped; `awaited` after the master's restart; or `gone`. */
@@ -46,14 +52,18 @@ export interface StorageStatus {
   readonly isDurable: boolean;
   /** Whether it is being drained, or has been. */
   readonly isDraining: boolean;
+  /** Its own `stats()`, as of its last heartbeat unless the nodes were asked and it answered within a second. */
+  readonly stats?: StoreStats;
+}
+
+/** A node's status, with what it holds. */
+export interface StorageStatus extends NodeStatus {
   /** How many copies it holds. */
   readonly blocks: number;
   /** The size of its copies in memory. */
   readonly memoryBytes: number;
   /** The size of its copies on disk. */
   readonly diskBytes: number;
-  /** Its own `stats()`, as of its last heartbeat unless the nodes were asked. */
-  readonly stats?: StoreStats;
 }
 
 /** What only a master that has an endpoint can do. */
@@ -90,28 +100,32 @@ export class MasterQueries {
     });
   }
 
+  async getNodeStatus({ askNodes }: { askNodes: boolean }): Promise<NodeStatus[]> {
+    if (askNodes) await this.#refreshStats();
+    return this.#master.members.all().map((member) => this.#nodeStatusOf(member));
+  }
+
   async getStorageStatus({ askNodes }: { askNodes: boolean }): Promise<StorageStatus[]> {
     const { members, storage } = this.#master;
-    if (askNodes) {
-      await this.#askOthers(async (member) => {
-        member.stats = await member.endpoint?.getStats(undefined);
-      });
-    }
+    if (askNodes) await this.#refreshStats();
     const own = { blocks: 0, diskBytes: 0 };
     for await (const page of this.#master.directory.blocksOn(members.self)) {
       own.blocks += page.length;
       for (const block of page) if (storage.disk.hasContent(block)) own.diskBytes += block.sizeBytes;
     }
     return members.all().map((member) => ({
-      node: member.node,
-      state: member.state,
-      isMaster: member === members.self,
-      isDurable: member.isDurable,
-      isDraining: member.isDraining,
+      ...this.#nodeStatusOf(member),
       memoryBytes: this.#memoryBytesOf(member),
       ...(member === members.self ? own : { blocks: member.blocks.size, diskBytes: member.diskBytes }),
-      stats: this.#statsOf(member),
     }));
+  }
+
+  getStorageSummary(): Promise<StorageSummary> {
+    return summarizeStorage(this.#master);
+  }
+
+  findBlocks(search: BlockSearch): Promise<BlockPage> {
+    return findBlocks(this.#master, search);
   }
 
   async getBlockStatus({ key, askNodes }: { key: BlockKey; askNodes: boolean }): Promise<CopyStatus[]> {
@@ -220,6 +234,20 @@ export class MasterQueries {
     return copies.map(({ member, tiers }) =>
       copyStatus(member, { writeId: block.writeId, sizeBytes: block.sizeBytes, tiers }),
     );
+  }
+
+  #nodeStatusOf(member: BlockManagerInfo): NodeStatus {
+    const { node, state, isDurable, isDraining } = member;
+    const isMaster = member === this.#master.members.self;
+    return { node, state, isMaster, isDurable, isDraining, stats: this.#statsOf(member) };
+  }
+
+  /** A stalled node is just when people look, so it may not hold up the figures of the others. */
+  async #refreshStats(): Promise<void> {
+    const asking = this.#askOthers(async (member) => {
+      member.stats = await member.endpoint?.getStats(undefined);
+    });
+    await Promise.race([asking, sleep(STATS_WAIT_MS, undefined, { ref: false })]);
   }
 
   #statsOf(member: BlockManagerInfo): StoreStats | undefined {

@@ -1,7 +1,7 @@
 import type { Blocks } from '../core/blocks.ts';
+import type { Counters } from '../core/counters.ts';
 import type { Pages } from '../core/pages.ts';
 import type { Spill } from '../core/spill.ts';
-import type { Counters } from '../core/stats.ts';
 import type { Controls } from './remote/controls.ts';
 
 /** All that a Store stands on: the three interfaces, the controls, and who it is. */

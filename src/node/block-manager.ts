@@ -51,7 +51,7 @@ export class BlockManager implements Blocks {
   open(key: BlockKey, signal?: AbortSignal): MaybePromise<BlockReader | undefined> {
     const { storage, members } = this.#master;
     const block = findReadable(this.#master, key);
-    if (block === undefined) return void storage.counters.misses++;
+    if (block === undefined) return void storage.counters.countRead(key, 'miss', 0);
     // A copy on disk may turn out to be damaged, and the cluster's reader can then turn to another.
     const mayNeedOthers = block.memory === undefined && holdersOf(block).length > 0;
     if (mayNeedOthers && this.cluster !== undefined) return this.cluster.open(key, signal);

@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import type { BlockManagerId } from '../core/block-status.ts';
+import { countedSpill } from '../core/counters.ts';
 import { BlockyardError, show } from '../core/errors.ts';
 import type { AskMaster, MasterCalls } from '../master/block-manager-master.ts';
 import { FolderState } from '../master/folder-state.ts';
@@ -24,6 +25,7 @@ export class LocalNode {
   private constructor(storage: BlockStorage) {
     this.storage = storage;
     this.folder = new FolderState(storage.disk);
+    storage.counters.publishAs(this.folder.saved.nodeId);
   }
 
   /** Opens the storage for `start` to build on, and closes it again if that fails. */
@@ -47,7 +49,7 @@ export class LocalNode {
     return {
       id: this.folder.saved.nodeId,
       pages: new ExecutionPages(storage.memory.manager),
-      spill: storage.disk,
+      spill: countedSpill(storage.disk, storage.counters),
       arena: storage.memory.arena.buffer,
       counters: storage.counters,
       stats: () => storage.stats(),

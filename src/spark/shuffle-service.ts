@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../core/async.ts';
 import { MIB, parseSize, SECOND_MS, type Size } from '../core/units.ts';
+import { type Endpoint, listen } from '../http/listen.ts';
 import { openStore, type Store } from '../index.ts';
 import type { ServiceParts } from './block-handler.ts';
 import { Connection, type ConnectionSettings } from './connection.ts';
@@ -10,7 +11,6 @@ import { newShuffleCounters, type ShuffleCounters } from './counters.ts';
 import { ExecutorRegistry } from './executor-registry.ts';
 import { ExternalShuffleBlockResolver } from './files/block-resolver.ts';
 import { Roots } from './files/roots.ts';
-import { type Endpoint, listen } from './listen.ts';
 import { SendBuffers } from './sender.ts';
 
 const DEFAULT_DIR_NAME = '.blockyard-shuffle-service';

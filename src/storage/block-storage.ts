@@ -1,9 +1,10 @@
 import { andThen, ignore, type MaybePromise } from '../core/async.ts';
 import type { BlockKey } from '../core/block-id.ts';
 import type { BlockReader } from '../core/blocks.ts';
+import { Counters } from '../core/counters.ts';
 import { BlockyardError, storeClosed } from '../core/errors.ts';
 import type { ManagedBuffer } from '../core/managed-buffer.ts';
-import { newCounters, type StoreStats } from '../core/stats.ts';
+import type { StoreStats } from '../core/stats.ts';
 import type { MemoryManager } from '../memory/memory-manager.ts';
 import type { BlockInfo } from './block-info.ts';
 import { BlockInfoManager } from './block-info-manager.ts';
@@ -40,7 +41,7 @@ const INDEX_EVICTION_BATCH = 256;
  * a crash could take back. Memory is never reserved under a write lock, which is why evictions may wait for those locks.
  */
 export class BlockStorage {
-  readonly counters = newCounters();
+  readonly counters = new Counters();
   readonly locks: BlockInfoManager;
   readonly memory: MemoryStore;
   readonly disk: DiskStore;
@@ -89,10 +90,10 @@ export class BlockStorage {
     const entry = block.memory;
     if (entry === undefined) {
       if (!this.disk.hasContent(block)) return undefined;
-      this.counters.diskHits++;
+      this.counters.countRead(block.key, 'disk', block.sizeBytes);
       return new StoredBlockReader(this, block);
     }
-    this.counters.memoryHits++;
+    this.counters.countRead(block.key, 'memory', block.sizeBytes);
     this.memory.touch(block);
     return isLive(entry) ? new LiveBlockReader(block, entry.objects) : new StoredBlockReader(this, block);
   }
@@ -183,6 +184,7 @@ export class BlockStorage {
 
   #install(block: BlockInfo, staged: Staged | undefined, replaced: BlockInfo | undefined): void {
     if (staged?.memory !== undefined) this.memory.attach(block, staged.memory, replaced);
+    if (staged !== undefined) this.counters.countPut(block.key, block.sizeBytes);
     if (block.evictable) this.#evictable.count++;
     if (replaced?.evictable) this.#evictable.count--;
     this.locks.set(block, replaced);

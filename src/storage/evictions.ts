@@ -150,7 +150,7 @@ export class Evictions {
         if (!locks.isCurrent(victim)) return;
         victim.sizeBytes = staged?.sizeBytes ?? victim.sizeBytes;
         await disk.save(victim, isInline ? memory.arena.view(entry, 0, victim.sizeBytes) : staged?.disk, undefined);
-        counters.spilledBytes += victim.sizeBytes;
+        counters.countSpill(victim.sizeBytes);
       });
     } finally {
       if (isInline) memory.arena.unpin(entry);
@@ -177,7 +177,7 @@ export class Evictions {
     try {
       await memory.drain(victim.memory, victim.sizeBytes, (bytes) => run.write(bytes));
       shelters.set(victim, await run.finish());
-      counters.spilledBytes += victim.sizeBytes;
+      counters.countSpill(victim.sizeBytes);
     } finally {
       run.abort();
     }

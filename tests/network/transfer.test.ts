@@ -1,8 +1,8 @@
 import { describe, expect, test, vi } from 'vitest';
 import { deferred } from '../../src/core/async.ts';
+import { Counters } from '../../src/core/counters.ts';
 import { BlockyardError } from '../../src/core/errors.ts';
 import { MemoryBuffer } from '../../src/core/managed-buffer.ts';
-import { newCounters } from '../../src/core/stats.ts';
 import { MIB } from '../../src/core/units.ts';
 import { TransferClient } from '../../src/node/remote/transfer-client.ts';
 import { TransferHost } from '../../src/node/remote/transfer-host.ts';
@@ -43,7 +43,7 @@ describe.each([
 ])('over %s', (_name, sameHostSocket) => {
   async function setUp() {
     const { client, server } = await connectedPair({ sameHostSocket });
-    const counters = { host: newCounters(), client: newCounters() };
+    const counters = { host: new Counters(), client: new Counters() };
     const host = new TransferHost(server, counters.host);
     const transfers = new TransferClient(client.remote(), counters.client);
     async function open(block) {

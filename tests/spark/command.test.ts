@@ -1,10 +1,7 @@
 import { spawnSync } from 'node:child_process';
-import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import { request } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { serveHttp } from '../../src/spark/http-server.ts';
 import { MAIN, spawnService } from './command.ts';
 import { dial, makeExecutor } from './fixtures.ts';
 
@@ -46,7 +43,7 @@ describe('blockyard shuffle-service', () => {
 
   test.each([
     [['--host', '0.0.0.0'], {}, /not loopback, needs a secret/],
-    [['--metrics-port', '0', '--metrics-host', '0.0.0.0'], { BLOCKYARD_SECRET: 's' }, /needs a password/],
+    [['--metrics-port', '0', '--metrics-host', '0.0.0.0'], { BLOCKYARD_SECRET: 's' }, /needs a token/],
     [['--metrics-host', '127.0.0.1'], {}, /needs --metrics-port/],
     [[], { BLOCKYARD_SECRET: '' }, /BLOCKYARD_SECRET is empty/],
     [['--secret-file', 'no-such-file'], {}, /Cannot read the secret file/],
@@ -82,33 +79,5 @@ describe('blockyard shuffle-service', () => {
       stdout: expect.stringContaining('Examples'),
     });
     expect(run([])).toMatchObject({ status: 2, stderr: expect.stringContaining('shuffle-service') });
-  });
-});
-
-describe('the HTTP server', () => {
-  const routes = {
-    '/page': () => ({ contentType: 'text/plain', body: 'hello' }),
-    '/broken': () => Promise.reject(new Error('broken')),
-  };
-
-  async function statusOf(address: string, path: string, options = {}) {
-    const [response] = await once(request(`http://${address}${path}`, options).end(), 'response');
-    return response.resume().statusCode;
-  }
-
-  test('serves its routes to GET requests that name this machine', async () => {
-    await using server = await serveHttp(routes, { port: 0 });
-    expect(await statusOf(server.address, '/broken')).toBe(500);
-    expect(await statusOf(server.address, '/page?x=1', { headers: { host: 'localhost:80' } })).toBe(200);
-    expect(await statusOf(server.address, '/page', { headers: { host: 'example.test' } })).toBe(403);
-    expect(await statusOf(server.address, '/page', { method: 'POST' })).toBe(405);
-    expect(await statusOf(server.address, '/other')).toBe(404);
-  });
-
-  test('asks every request for its password, if it has one', async () => {
-    await using server = await serveHttp(routes, { port: 0, password: 'p:w' });
-    expect(await statusOf(server.address, '/page')).toBe(401);
-    expect(await statusOf(server.address, '/page', { auth: 'anyone:w' })).toBe(401);
-    expect(await statusOf(server.address, '/page', { auth: 'anyone:p:w' })).toBe(200);
   });
 });

@@ -1,10 +1,10 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { ignore } from '../../core/async.ts';
+import { isLoopback } from '../../http/listen.ts';
 import type { Store } from '../../index.ts';
 import { parseAddress } from '../../network/address.ts';
 import { SecurityManager } from '../../network/security-manager.ts';
-import { isLoopback } from '../../spark/listen.ts';
 import { readSecretOf, secretPathOf } from '../folder-secret.ts';
 import { printable } from '../format.ts';
 import { type Output, outputOf } from '../output.ts';

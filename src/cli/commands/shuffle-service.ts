@@ -1,10 +1,10 @@
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
-import type { HttpServer } from '../../spark/http-server.ts';
+import type { HttpOptions, HttpServer } from '../../http/server.ts';
 import type { ExternalShuffleService } from '../../spark/shuffle-service.ts';
 import { wholeNumber } from '../arguments.ts';
 import { outputOf } from '../output.ts';
-import { readSecret, readVariable, type SecretOptions, secretFileOption } from '../secret.ts';
+import { readHttpToken, readSecret, type SecretOptions, secretFileOption } from '../secret.ts';
 import { stopRequested } from '../signals.ts';
 
 const SPARK_DEFAULT_PORT = 7337;
@@ -37,7 +37,7 @@ export function addShuffleService(program: Command): void {
     .option('--memory <size>', 'the budget for cached index files (default: 100MB)')
     .addOption(secretFileOption())
     .option('--metrics-port <port>', 'serve Prometheus metrics at /metrics on this port', wholeNumber)
-    .option('--metrics-host <host>', 'where; off loopback it needs BLOCKYARD_HTTP_PASSWORD (default: 127.0.0.1)')
+    .option('--metrics-host <host>', 'where; off loopback it needs BLOCKYARD_HTTP_TOKEN (default: 127.0.0.1)')
     .addHelpText('after', EXAMPLES)
     .action(run);
 }
@@ -51,7 +51,10 @@ async function run(options: Options, command: Command): Promise<void> {
   const { ExternalShuffleService } = await import('../../spark/shuffle-service.ts');
   keepYoungGenerationSmall();
   await using service = await ExternalShuffleService.start({ roots, port, host, dir, memory, secret, log: output.log });
-  await using metrics = metricsPort === undefined ? undefined : await serveMetrics(service, metricsPort, metricsHost);
+  await using metrics =
+    metricsPort === undefined
+      ? undefined
+      : await serveMetrics(service, { host: metricsHost, port: metricsPort, token: readHttpToken(secret) });
   output.json({ address: service.address, metricsAddress: metrics?.address });
   output.log(`Closing on ${await stop}.`);
 }
@@ -61,9 +64,8 @@ function keepYoungGenerationSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
 }
 
-async function serveMetrics(service: ExternalShuffleService, port: number, host?: string): Promise<HttpServer> {
-  const { serveHttp } = await import('../../spark/http-server.ts');
-  const { metricsPage } = await import('../../spark/metrics.ts');
-  const password = readVariable('BLOCKYARD_HTTP_PASSWORD');
-  return serveHttp({ '/metrics': () => metricsPage(service.stats()) }, { host, port, password });
+async function serveMetrics(service: ExternalShuffleService, options: HttpOptions): Promise<HttpServer> {
+  const { serveHttp } = await import('../../http/server.ts');
+  const { shuffleMetricsPage } = await import('../../spark/metrics.ts');
+  return serveHttp({ '/metrics': () => shuffleMetricsPage(service.stats()) }, options);
 }

@@ -2,8 +2,8 @@ import { setMaxListeners } from 'node:events';
 import type { MaybePromise } from '../../core/async.ts';
 import type { BlockManagerId } from '../../core/block-status.ts';
 import { bytesOf, type Content } from '../../core/blocks.ts';
+import type { Counters } from '../../core/counters.ts';
 import { storeClosed } from '../../core/errors.ts';
-import type { Counters } from '../../core/stats.ts';
 import { type Connection, MAX_PAYLOAD_BYTES, type Remote } from '../../network/connection.ts';
 import { type DialOptions, dial } from '../../network/dial.ts';
 import type { CopyMessages, CopyName, CopySpec, Outcome, Receipt } from '../../network/messages/cluster.ts';
@@ -27,7 +27,7 @@ export class Peer implements CopyHost {
   async put(spec: CopySpec, content: Content): Promise<Receipt> {
     const payload = bytesOf(content);
     if (payload.length <= MAX_PAYLOAD_BYTES) {
-      this.#transfers.counters.sentBytes += payload.length;
+      this.#transfers.counters.countTransfer('sent', payload.length);
       return this.#remote.call('copy.put', [this.#nodeId, spec], { payload });
     }
     const writer = await this.stage({ ...spec, sizeHintBytes: payload.length });

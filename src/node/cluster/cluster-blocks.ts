@@ -33,9 +33,9 @@ export class ClusterBlocks extends ReplicatedWrites implements Blocks {
     let failed: HolderSearch | undefined;
     for (let rounds = 0, deadline = Infinity; ; ) {
       const found = await master.locate(key, signal);
-      if (found === undefined) return void storage.counters.misses++;
+      if (found === undefined) return void storage.counters.countRead(key, 'miss', 0);
       if ('content' in found) {
-        storage.counters.remoteHits++;
+        storage.counters.countRead(key, 'remote', found.content.sizeBytes);
         return new FetchedReader(key, found, this.#pins);
       }
       // A copy may vanish because a newer write has replaced it, which is no failure, however often it happens.
@@ -59,9 +59,9 @@ export class ClusterBlocks extends ReplicatedWrites implements Blocks {
   async openAt(search: HolderSearch): Promise<BlockReader | undefined> {
     const copy = await search.next();
     if (copy === undefined) return undefined;
-    const { key, writeId, traits } = search.location;
+    const { key, writeId, traits, sizeBytes } = search.location;
     const { self, storage } = this.#context;
-    if (copy.holder.id !== self.id) storage.counters.remoteHits++;
+    if (copy.holder.id !== self.id) storage.counters.countRead(key, 'remote', sizeBytes);
     const content = new FailoverBuffer(search, copy);
     return new FetchedReader(key, { content, writeId, encoding: encodingOf(traits) }, this.#pins);
   }

@@ -1,8 +1,8 @@
 import { abortable, type MaybePromise, withEither } from '../../core/async.ts';
 import { type BlockKey, groupOf } from '../../core/block-id.ts';
 import type { BlockStatus } from '../../core/block-status.ts';
+import type { Counters } from '../../core/counters.ts';
 import { hasCode } from '../../core/errors.ts';
-import type { Counters } from '../../core/stats.ts';
 import { SECOND_MS } from '../../core/units.ts';
 import type { BlockSession } from '../../master/block-session.ts';
 import type { Connection } from '../../network/connection.ts';

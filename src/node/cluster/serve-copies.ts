@@ -1,6 +1,6 @@
 import { andThen } from '../../core/async.ts';
+import type { Counters } from '../../core/counters.ts';
 import { BlockyardError } from '../../core/errors.ts';
-import type { Counters } from '../../core/stats.ts';
 import type { Connection } from '../../network/connection.ts';
 import { protocolError } from '../../network/frames.ts';
 import type { CopyMessages, Receipt } from '../../network/messages/cluster.ts';
@@ -29,7 +29,7 @@ export function serveCopies(connection: Connection, copies: LocalCopies, host: T
   connection.serve<CopyMessages>({
     'copy.put': ([nodeId, spec], { payload }) => {
       if (payload === undefined) throw protocolError('sent a copy without bytes');
-      counters.receivedBytes += payload.length;
+      counters.countTransfer('received', payload.length);
       return andThen(addressedTo(nodeId).put(spec, payload), track(spec.writeId));
     },
     'copy.stage': ([nodeId, spec]) => {

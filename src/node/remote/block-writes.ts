@@ -3,8 +3,8 @@ import { andThen } from '../../core/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockStatus } from '../../core/block-status.ts';
 import { type Blocks, type BlockWriter, bytesOf, type Content, type WritePolicy } from '../../core/blocks.ts';
+import type { Counters } from '../../core/counters.ts';
 import type { Encoding } from '../../core/encoding.ts';
-import type { Counters } from '../../core/stats.ts';
 import { LEVELS_BY_CODE, parseLevel } from '../../core/storage-level.ts';
 import { type Connection, MAX_PAYLOAD_BYTES, type Remote } from '../../network/connection.ts';
 import { protocolError } from '../../network/frames.ts';
@@ -24,7 +24,7 @@ export function serveBlockWrites(connection: Connection, blocks: Blocks, host: T
   connection.serve<BlockWriteApi>({
     'block.put': ([key, encoding, policy], { payload }) => {
       if (payload === undefined) throw protocolError('sent a put without bytes');
-      counters.receivedBytes += payload.length;
+      counters.countTransfer('received', payload.length);
       return blocks.put(key, encoding, payload, decodePolicy(policy));
     },
     'block.stage': ([key, encoding, policy]) =>
@@ -51,7 +51,7 @@ export class RemoteBlockWrites implements Pick<Blocks, 'put' | 'stage'> {
   put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): Promise<BlockStatus | undefined> {
     const payload = bytesOf(content);
     if (payload.length > MAX_PAYLOAD_BYTES) return this.#putInFrames(key, encoding, payload, policy);
-    this.#transfers.counters.sentBytes += payload.length;
+    this.#transfers.counters.countTransfer('sent', payload.length);
     return this.#remote.call('block.put', [key, encoding, encodePolicy(policy)], { payload, signal: policy.signal });
   }
 

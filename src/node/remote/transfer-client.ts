@@ -1,8 +1,8 @@
 import { abortable, ignore } from '../../core/async.ts';
 import { copyBytes } from '../../core/bytes.ts';
+import type { Counters } from '../../core/counters.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { ManagedBuffer, MemoryBuffer } from '../../core/managed-buffer.ts';
-import type { Counters } from '../../core/stats.ts';
 import type { Fetched, Remote } from '../../network/api.ts';
 import { MAX_PAYLOAD_BYTES, protocolError } from '../../network/frames.ts';
 import { type BlockOffer, type Handle, INLINE, type TransferApi } from '../../network/messages/transfer.ts';
@@ -47,7 +47,7 @@ export class TransferClient {
   acceptBlock({ result: [handle, sizeBytes, writeId, encoding], payload }: Fetched<BlockOffer>): OfferedBlock {
     if (handle !== INLINE) return { content: this.buffer(handle, sizeBytes), writeId, encoding };
     if (payload?.length !== sizeBytes) throw protocolError('sent content of the wrong length');
-    this.counters.receivedBytes += sizeBytes;
+    this.counters.countTransfer('received', sizeBytes);
     return { content: new MemoryBuffer(payload), writeId, encoding };
   }
 
@@ -90,7 +90,7 @@ export class RemoteBuffer extends ManagedBuffer {
         into,
       });
       if (payload?.length !== into.length) throw protocolError('sent fewer bytes than were asked for');
-      counters.receivedBytes += into.length;
+      counters.countTransfer('received', into.length);
     }).finally(() => this.release());
   }
 
@@ -156,6 +156,6 @@ export class RemoteWriter {
 
   async #send(payload: Uint8Array): Promise<void> {
     await this.#client.remote.call('writer.write', this.handle, { payload, signal: this.#signal });
-    this.#client.counters.sentBytes += payload.length;
+    this.#client.counters.countTransfer('sent', payload.length);
   }
 }

@@ -1,8 +1,8 @@
 import { andThen, type MaybePromise } from '../../core/async.ts';
 import type { BlockReader } from '../../core/blocks.ts';
 import { checkInteger } from '../../core/checks.ts';
+import type { Counters } from '../../core/counters.ts';
 import type { ManagedBuffer } from '../../core/managed-buffer.ts';
-import type { Counters } from '../../core/stats.ts';
 import { KIB, MIB } from '../../core/units.ts';
 import { type Connection, MAX_PAYLOAD_BYTES, Reply } from '../../network/connection.ts';
 import { protocolError } from '../../network/frames.ts';
@@ -89,7 +89,7 @@ export class TransferHost {
       'buffer.release': (handle) => this.buffers.release(handle),
       'writer.write': async (handle, { payload }) => {
         if (payload === undefined) throw protocolError('sent a write without bytes');
-        counters.receivedBytes += payload.length;
+        counters.countTransfer('received', payload.length);
         await this.writers.get(handle).write(payload);
       },
       'writer.finish': ({ handle, args }) => this.writers.take(handle).finish(args),
@@ -108,7 +108,7 @@ export class TransferHost {
     );
     return andThen(reading, () => {
       reader.release();
-      this.#counters.sentBytes += sizeBytes;
+      this.#counters.countTransfer('sent', sizeBytes);
       return new Reply<BlockOffer>([INLINE, sizeBytes, writeId, encoding], bytes);
     });
   }
@@ -132,7 +132,7 @@ export class TransferHost {
       if (copy !== undefined) returnPayload(copy);
     };
     const reply = (bytes: Buffer) => {
-      this.#counters.sentBytes += length;
+      this.#counters.countTransfer('sent', length);
       return new Reply(undefined, bytes, finish);
     };
     // A pin lasts as long as the handle, so it is taken only for a reader that will soon be done.

@@ -2,8 +2,8 @@
 // the offset, and the owner does the reading or writing. That also saves both copies through the socket.
 import { ignore } from '../../core/async.ts';
 import { copyBytes } from '../../core/bytes.ts';
+import { Counters } from '../../core/counters.ts';
 import type { Pages } from '../../core/pages.ts';
-import { newCounters } from '../../core/stats.ts';
 import { MIB } from '../../core/units.ts';
 import type { Connection, Remote } from '../../network/connection.ts';
 import type { ArenaApi } from '../../network/messages/threads.ts';
@@ -21,7 +21,7 @@ export class ArenaTransfers extends TransferClient {
   readonly pages: Pages;
 
   constructor(connection: Connection, arena: SharedArrayBuffer, pages: Pages) {
-    super(connection.remote(), newCounters());
+    super(connection.remote(), new Counters());
     this.owner = connection.remote();
     this.arena = arena;
     this.pages = pages;

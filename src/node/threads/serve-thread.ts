@@ -2,8 +2,8 @@
 // the thread holds is recorded here, so the closing of its socket, for whatever reason, is enough to release it.
 import { andFinally, andThen, type MaybePromise } from '../../core/async.ts';
 import type { BlockReader } from '../../core/blocks.ts';
+import { Counters } from '../../core/counters.ts';
 import type { Page, PageAccount, Pages } from '../../core/pages.ts';
-import { newCounters } from '../../core/stats.ts';
 import { GIB } from '../../core/units.ts';
 import type { Connection } from '../../network/connection.ts';
 import { listenLocal } from '../../network/listen.ts';
@@ -57,7 +57,7 @@ class ArenaIo {
 
 function serveContent(connection: Connection, { blocks, spill, arena }: Backend, io: ArenaIo): void {
   // The store's counters are of bytes that leave the process, and these do not.
-  const uncounted = newCounters();
+  const uncounted = new Counters();
   const host = new TransferHost(connection, uncounted);
   const unaskedPins = new Map<number, number>();
   const maxUnaskedBytes = Math.min(arena.byteLength * UNASKED_PINS_FRACTION, GIB);

@@ -119,15 +119,14 @@ function heldBytes() {
 }
 
 async function reopen() {
-  const options = { memory: '256MB', dir: scratch() };
+  // A small budget, because the arena is counted with the index.
+  const options = { memory: '4MB', dir: scratch() };
   let store = await openStore(options);
   await putSmall(store, MILLION);
   await store.close();
   await measure(async () => {
     store = undefined;
-    const empty = await openStore({ ...options, dir: scratch() });
     const before = heldBytes();
-    await empty.close();
     const seconds = await timed(1, 1, async () => {
       store = await openStore(options);
     });

@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { checkInteger } from '../core/checks.ts';
-import { BlockyardError, show } from '../core/errors.ts';
+import { BlockyardError, hasCode, show } from '../core/errors.ts';
 import type { Store } from '../index.ts';
 import type { ExecutorDirs } from './files/layout.ts';
 import type { Roots } from './files/roots.ts';
@@ -35,10 +35,14 @@ export class ExecutorRegistry {
     this.#roots = roots;
   }
 
-  static async load(store: Store, roots: Roots): Promise<ExecutorRegistry> {
+  static async load(store: Store, roots: Roots, log: (message: string) => void): Promise<ExecutorRegistry> {
     const registry = new ExecutorRegistry(store, roots);
     for await (const { id } of store.list({ prefix: PREFIX })) {
-      const dirs = await store.get<ExecutorDirs>(id);
+      const dirs = await store.get<ExecutorDirs>(id).catch(async (error) => {
+        if (!hasCode(error, 'ERR_BLOCK_CORRUPT')) throw error;
+        log(`Dropped the damaged registration ${show(id)}. Spark will run that executor's maps again.`);
+        await store.remove(id);
+      });
       if (dirs !== undefined) registry.#executors.set(id, dirs);
     }
     return registry;

@@ -72,7 +72,7 @@ export class ExternalShuffleService implements AsyncDisposable {
     try {
       const counters = newShuffleCounters();
       const resolver = new ExternalShuffleBlockResolver(roots, store, counters);
-      const parts = { registry: await ExecutorRegistry.load(store, roots), resolver, counters, log };
+      const parts = { registry: await ExecutorRegistry.load(store, roots, log), resolver, counters, log };
       service = new ExternalShuffleService(store, parts, secret, { ...DEFAULT_LIMITS, ...options.limits });
       service.#address = await listen(service.#server, options, secret === undefined ? 'a secret' : undefined);
       service.#server.on('error', (error) => log(`Could not accept a connection. ${error.message}`));

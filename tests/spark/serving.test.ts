@@ -1,4 +1,15 @@
-import { closeSync, existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, truncateSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
+import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
@@ -134,9 +145,9 @@ describe('index files', () => {
     await eventually(async () => expect(await client.fetch(['shuffle_0_0_0', 'shuffle_0_0_1'])).toEqual(rewritten));
   });
 
-  test('more than the budget holds are read again, and still right', async () => {
-    const [maps, partitions] = [40, 60_000];
-    const { client, service, write } = await setUp({ memory: '16MB' });
+  test('more than the budget holds are read again, and still right, and leave room to register', async () => {
+    const [maps, partitions] = [400, 500];
+    const { client, service, localDirs, write } = await setUp({ memory: '1MB' });
     const index = entries(Array.from({ length: partitions + 1 }, (_, i) => i));
     const ids = Array.from({ length: maps }, (_, mapId) => `shuffle_0_${mapId}_${partitions - 1}`);
     const expected = ids.map((id, mapId) => {
@@ -145,6 +156,7 @@ describe('index files', () => {
     });
     expect(await client.fetch([...ids, ...ids])).toEqual([...expected, ...expected]);
     expect(service.stats().indexReads).toBeGreaterThan(maps);
+    await client.register(localDirs, { execId: '1' });
   });
 
   test('one stays cached after its files have been closed', async () => {
@@ -229,6 +241,22 @@ describe('registrations', () => {
       allLocalDirs: [localDirs[1], ...localDirs],
     });
     await expect(dirsOf(connect(), '2')).rejects.toThrow('Executor is not registered');
+  });
+
+  test('one that is damaged on disk costs no other, and does not stop the service', async () => {
+    const { client, service, root, localDirs } = await setUp();
+    const marked = join(root, 'marked-folder');
+    mkdirSync(marked);
+    await client.register([marked], { execId: '1' });
+    await client.register(localDirs, { execId: '2' });
+    await service.close();
+    for (const entry of readdirSync(root, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile())) {
+      const file = join(entry.parentPath, entry.name);
+      writeFileSync(file, readFileSync(file, 'latin1').replace('marked-folder', 'broken-folder'), 'latin1');
+    }
+    const { connect } = await startService(root);
+    await expect(dirsOf(connect(), '1')).rejects.toThrow('Executor is not registered');
+    expect(await dirsOf(connect(), '0', '2')).toMatchObject({ numLocalDirsByExec: [2, 2] });
   });
 
   test('one expires for good once all of its folders are gone', async () => {

@@ -48,8 +48,8 @@ async function run(options: Options, command: Command): Promise<void> {
   const output = outputOf(command);
   const stop = stopRequested();
   const secret = await readSecret(options);
+  keepHeapSmall();
   const { ExternalShuffleService } = await import('../../spark/shuffle-service.ts');
-  keepYoungGenerationSmall();
   await using service = await ExternalShuffleService.start({ roots, port, host, dir, memory, secret, log: output.log });
   await using metrics =
     metricsPort === undefined
@@ -59,9 +59,10 @@ async function run(options: Options, command: Command): Promise<void> {
   output.log(`Closing on ${await stop}.`);
 }
 
-/** Under steady load V8 would grow it by some 40 MiB, which gains nothing when no object outlives its request. */
-function keepYoungGenerationSmall(): void {
+/** Under steady load V8 would let tens of MiB of garbage pile up, on a host whose memory is meant for executors. */
+function keepHeapSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--heap-growing-percent=20');
 }
 
 async function serveMetrics(service: ExternalShuffleService, options: HttpOptions): Promise<HttpServer> {

@@ -1,5 +1,5 @@
-import { close, type Stats } from 'node:fs';
-import { andThen, ignore, type MaybePromise } from '../../core/async.ts';
+import { closeSync, type Stats } from 'node:fs';
+import { andThen, type MaybePromise } from '../../core/async.ts';
 import { BlockyardError } from '../../core/errors.ts';
 import { ManagedBuffer } from '../../core/managed-buffer.ts';
 import type { DiskCalls } from './disk-calls.ts';
@@ -31,8 +31,7 @@ export class FileBuffer extends ManagedBuffer {
   }
 
   protected dispose(): void {
-    // Not blocking, because closing a file that has been deleted is what frees its space.
-    close(this.#fd, ignore);
+    closeSync(this.#fd);
   }
 }
 

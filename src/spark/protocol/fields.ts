@@ -65,10 +65,13 @@ export const flag: Field<boolean> = {
   write: (to, value) => u8.write(to, Number(value)),
 };
 
-/** Everything counted takes at least a byte, so a false count is refused before it can cost any memory. */
-function readCount(from: Cursor): number {
+/** Every item of a list is, or starts with, an i32 or an i64. */
+const MIN_ITEM_BYTES = 4;
+
+/** A count that the rest of the message could not hold is refused before it can cost any memory. */
+function readCount(from: Cursor, itemBytes: number): number {
   const count = i32.read(from);
-  if (count >= 0 && count <= from.leftBytes) return count;
+  if (count >= 0 && count * itemBytes <= from.leftBytes) return count;
   throw protocolError(`The message gives a count of ${count} where ${from.leftBytes} bytes are left.`);
 }
 
@@ -81,7 +84,7 @@ export const rest: Field<Buffer> = {
 
 export const bytes: Field<Buffer> = {
   sizeOf: (value) => 4 + value.length,
-  read: (from) => from.take(readCount(from)),
+  read: (from) => from.take(readCount(from, 1)),
   write(to, value) {
     i32.write(to, value.length);
     rest.write(to, value);
@@ -98,8 +101,8 @@ export function listOf<T>(item: Field<T>): Field<readonly T[]> {
   return {
     sizeOf: (values) => values.reduce((sum, value) => sum + item.sizeOf(value), 4),
     read(from) {
-      const values: T[] = [];
-      for (let left = readCount(from); left > 0; left--) values.push(item.read(from));
+      const values = new Array<T>(readCount(from, MIN_ITEM_BYTES));
+      for (let i = 0; i < values.length; i++) values[i] = item.read(from);
       return values;
     },
     write(to, values) {

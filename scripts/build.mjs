@@ -1,6 +1,10 @@
-// Compiles src/ into dist/, first installing the dependencies if this is a fresh clone.
+// Builds the package, first installing the dependencies if this is a fresh clone.
+//
+// dist/ is what ships: the types, and the entry points bundled, since loading one file is several times quicker than
+// loading a hundred. build/ has every module on its own, for tests that run one layer in a child process.
 import { execSync } from 'node:child_process';
-import { chmodSync, existsSync, rmSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { isAbsolute } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
@@ -8,6 +12,24 @@ process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const run = (command) => execSync(command, { stdio: ['ignore', 2, 2] });
 
 if (!existsSync('node_modules/typescript')) run('npm ci --include=dev --ignore-scripts');
-rmSync('dist', { recursive: true, force: true });
+for (const folder of ['dist', 'build']) rmSync(folder, { recursive: true, force: true });
 run('npx tsc --noCheck');
-if (existsSync('dist/cli/main.js')) chmodSync('dist/cli/main.js', 0o755);
+
+const { exports, bin } = JSON.parse(readFileSync('package.json', 'utf8'));
+const entryNames = JSON.stringify([exports, bin]).match(/(?<=dist\/)[\w/-]+(?=\.js)/g);
+const { build } = await import('rolldown');
+await build({
+  input: Object.fromEntries(
+    entryNames.map((name) => [name, `build/${name}.js`]).filter(([, file]) => existsSync(file)),
+  ),
+  platform: 'node',
+  external: (id) => !id.startsWith('.') && !isAbsolute(id),
+  output: {
+    dir: 'dist',
+    chunkFileNames: 'chunks/[name].js',
+    minifyInternalExports: false,
+    // All that importing the library loads is one file.
+    codeSplitting: { groups: [{ name: 'library', test: /build[\\/]index\.js$/ }] },
+  },
+});
+chmodSync(bin.blockyard, 0o755);

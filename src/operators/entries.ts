@@ -4,7 +4,7 @@ import { type Direction, encodeKey } from '../codec/key-encoder.ts';
 import { checkFunction } from '../core/checks.ts';
 import type { Operation } from './operation.ts';
 
-/** A batch of entries, which never changes once it is passed on. `keys` is empty where nobody needs them. */
+/** A batch of at most `MAX_BATCH_RECORDS` entries. `keys` is empty where nobody needs them. */
 export interface Entries<V> {
   readonly keys: KeyList;
   readonly values: V[];
@@ -32,7 +32,7 @@ export function optionalKey<T>(key: ((record: T) => Key) | undefined): (record: 
   return key === undefined ? (itself as (record: T) => Key) : checkFunction('key', key);
 }
 
-/** The entries of a source's records. */
+/** The entries of a source's records. Their keys are good only until the next batch is asked for. */
 export function toEntries<T, V>(
   operation: Operation,
   source: AsyncGenerator<T[], void>,
@@ -56,24 +56,26 @@ export async function* checkFirstValues<V>(
 }
 
 async function* keyBatches<T, V>(source: AsyncIterable<T[]>, keying: Keying<T, V>): AsyncGenerator<Entries<V>> {
+  // One list serves every batch: buffers that come and go make V8 collect the whole heap.
+  let keys = KeyList.allocate(0);
   for await (const records of source) {
-    for (let from = 0; from < records.length; ) {
-      const entries = keyRecords(records, from, keying);
-      from += entries.values.length;
-      yield entries;
+    if (records.length >= keys.offsets.length) keys = KeyList.allocate(records.length);
+    for (let from = 0; from < records.length; from += keys.count) {
+      yield { keys, values: keyRecords(records, from, keying, keys) };
     }
   }
 }
 
-function keyRecords<T, V>(records: T[], from: number, { key, value, descending }: Keying<T, V>): Entries<V> {
-  const keys = KeyList.allocate(records.length - from);
+/** Fills `keys` afresh from the records at `from` and on, and returns their values. */
+function keyRecords<T, V>(records: T[], from: number, { key, value, descending }: Keying<T, V>, keys: KeyList): V[] {
   const values = new Array<V>(records.length - from);
+  keys.count = 0;
   for (let i = from; i < records.length && !keys.fillsBatch; i++) {
     values[i - from] = value(records[i]);
     encodeKey(keys, key(records[i]), descending);
   }
   values.length = keys.count;
-  return { keys, values };
+  return values;
 }
 
 /** Folds the values of each stretch of equal keys, in order, and gives what `finish` makes of each key and result. */

@@ -1,3 +1,4 @@
+import { MAX_BATCH_RECORDS } from '../core/batches.ts';
 import type { Entries } from './entries.ts';
 import { EntryBuffer } from './entry-buffer.ts';
 import { inSteps, STEP_ENTRIES, type Steps } from './steps.ts';
@@ -8,6 +9,10 @@ const INDEX_BYTES_PER_VALUE = 12;
 /** A typed array and its buffer. */
 const ID_LIST_BYTES = 200;
 
+// For each entry of a batch, its key and its place in the index. Taking is synchronous, so all buffers share these.
+const takenIds = new Int32Array(MAX_BATCH_RECORDS);
+const positions = new Int32Array(MAX_BATCH_RECORDS);
+
 /** The values of key `id` are those at `rows[starts[id]]` and on, up to `rows[starts[id + 1]]`. It uses no page. */
 export interface GroupIndex<V> {
   readonly starts: Int32Array;
@@ -15,11 +20,11 @@ export interface GroupIndex<V> {
   readonly values: ValueList<V>;
 }
 
-/** The values at these positions in `rows`, which it overwrites. */
-export function valuesAt<V>({ rows, values }: GroupIndex<V>, positions: Int32Array): V[] {
-  const { length } = positions;
-  for (let i = 0; i < length; i++) positions[i] = rows[positions[i]];
-  return values.gather(positions);
+/** The values at these places in `rows`. It overwrites `places`. */
+export function valuesAt<V>({ rows, values }: GroupIndex<V>, places: Int32Array): V[] {
+  const { length } = places;
+  for (let i = 0; i < length; i++) places[i] = rows[places[i]];
+  return values.gather(places);
 }
 
 /** Keeps each key once, with all its values in the order they came. */
@@ -31,10 +36,15 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
   #takenOfGroup = 0;
 
   insert({ keys, values }: Entries<V>, from: number, to: number): void {
-    this.#idLists.push(this.table.intern(keys, from, to));
+    this.#idLists.push(this.table.intern(keys, from, to).slice());
     for (let i = from; i < to; i++) this.values.push(values[i]);
     this.charge(values, from, to);
     this.heapBytes += ID_LIST_BYTES + INDEX_BYTES_PER_VALUE * (to - from);
+  }
+
+  /** The values by the ids of their keys, if no key has more than one. */
+  get uniqueValues(): ValueList<V> | undefined {
+    return this.values.length === this.table.keys.count ? this.values : undefined;
   }
 
   /** Ends the inserts, and brings each key's values together by a counting sort. Keys can still be looked up. */
@@ -64,9 +74,8 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
 
   override take(): Entries<V> {
     const order = this.order as Int32Array;
-    const { starts, rows } = this.#index as GroupIndex<V>;
-    const ids = new Int32Array(Math.min(this.batchLength, rows.length));
-    const positions = new Int32Array(ids.length);
+    const { starts } = this.#index as GroupIndex<V>;
+    const ids = takenIds.subarray(0, this.batchLength);
     let count = 0;
     for (let group = this.taken; count < ids.length && group < order.length; group++) {
       const id = order[group];

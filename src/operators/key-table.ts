@@ -1,4 +1,6 @@
+import assert from 'node:assert';
 import { compareKeys, hashKey, KeyList, WORD_BYTES } from '../codec/key.ts';
+import { MAX_BATCH_RECORDS } from '../core/batches.ts';
 import { copyBytes } from '../core/bytes.ts';
 import { listKeys, SORT_WORDS_PER_KEY, sortKeys } from './key-sorter.ts';
 import { inSteps, type Steps } from './steps.ts';
@@ -14,6 +16,7 @@ const LOOKAHEAD_KEYS = 256;
 const SEED = (Math.random() * 2 ** 32) | 0;
 
 // Lookups are synchronous, so all tables share these.
+const foundIds = new Int32Array(MAX_BATCH_RECORDS);
 const hashes = new Int32Array(LOOKAHEAD_KEYS);
 /** Memory is read into this ahead of need, in loops with no branches, where the processor does not wait for each read. */
 const touched = new Int32Array(LOOKAHEAD_KEYS);
@@ -79,12 +82,12 @@ export class KeyTable {
     for (let i = from; i < to; i++) own.offsets[++own.count] = offsets[i + 1] + distance;
   }
 
-  /** The id of each key from `from` up to `to`. A key that is new takes the next id. */
+  /** The id of each key from `from` up to `to`. A new key takes the next id. The next lookup overwrites them. */
   intern(keys: KeyList, from: number, to: number): Int32Array {
     return this.#lookUp(keys, from, to, true);
   }
 
-  /** The id of each key, or `NOT_FOUND`. */
+  /** The id of each key, or `NOT_FOUND`. The next lookup overwrites them. */
   find(keys: KeyList): Int32Array {
     return this.#lookUp(keys, 0, keys.count, false);
   }
@@ -109,7 +112,8 @@ export class KeyTable {
   }
 
   #lookUp(keys: KeyList, from: number, to: number, mayInsert: boolean): Int32Array {
-    const ids = new Int32Array(to - from);
+    assert(to - from <= foundIds.length, 'looked up more keys than a batch has');
+    const ids = foundIds.subarray(0, to - from);
     for (let start = 0; start < ids.length; start += LOOKAHEAD_KEYS) {
       const end = Math.min(start + LOOKAHEAD_KEYS, ids.length);
       for (let i = start; i < end; i++) hashes[i - start] = hashKey(keys, from + i, SEED);

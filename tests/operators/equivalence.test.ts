@@ -96,11 +96,15 @@ describe.each(['1MB', '6MB', '256MB'])('within %s', (budget) => {
     }));
 
   test('join gives each matching pair once', () => {
-    const options = fc.record({ type: fc.constantFrom('inner', 'left'), isSwapped: fc.boolean() });
-    return check(options, async (context, { records, source }, { type, isSwapped }) => {
-      // Two records for half of the keys, and one for a key that is not there.
+    const options = fc.record({
+      type: fc.constantFrom('inner', 'left'),
+      isSwapped: fc.boolean(),
+      isUnique: fc.boolean(),
+    });
+    return check(options, async (context, { records, source }, { type, isSwapped, isUnique }) => {
+      // One or two records for half of the keys, and one for a key that is not there.
       const shared = [...plainGroups(records, key).keys()].filter((_, i) => i % 2 === 0);
-      const other = [...shared, 'absent', ...shared].map((key, id) => ({ id, key }));
+      const other = [...shared, 'absent', ...(isUnique ? [] : shared)].map((key, id) => ({ id, key }));
       const [left, right] = isSwapped ? [other, source] : [source, other];
       const expected = isSwapped ? plainJoin(other, records, key, type) : plainJoin(records, other, key, type);
       const joined = join(context, left, right, { leftKey: key, rightKey: key, type });

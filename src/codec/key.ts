@@ -7,7 +7,9 @@ import { BlockyardError } from '../core/errors.ts';
 import { GIB, KIB } from '../core/units.ts';
 
 /** What records are sorted, grouped and joined by. Types are ordered as they are listed here. */
-export type Key = null | boolean | number | bigint | Date | string | Uint8Array | readonly Key[];
+export type Key = null | boolean | number | bigint | Date | string | Uint8Array | KeyParts;
+/** Naming a tuple makes TypeScript infer `[a, b]` as one, so that a result's key keeps the type of each part. */
+type KeyParts = readonly [] | readonly Key[];
 
 export const Tag = {
   /** Closes an array, a string or bytes. */

@@ -166,13 +166,14 @@ test('many runs are merged in passes, a bounded number at a time', async () => {
     const finish = writer.finish.bind(writer);
     return Object.assign(writer, { finish: () => finish().then(watch) });
   };
-  const input = generate(150_000, (id) => ({ id, key: id % 1000, text: 'x'.repeat(200) }));
+  const row = (id) => ({ id, key: id % 100, text: 'x'.repeat(4 * KIB) });
+  const input = Records.fromBatches(generate(70, (batch) => range(60, (i) => row(60 * batch + i))));
   const ids = await sort(context, input, { key })
     .map((record) => record.id)
     .toArray();
   expectSame(
     ids,
-    range(150_000, (i) => (i % 150) * 1000 + Math.floor(i / 150)),
+    range(4200, (i) => (i % 42) * 100 + Math.floor(i / 42)),
   );
   expect(written).toBeGreaterThan(MAX_MERGE_RUNS);
   expect(mostAtOnce).toBeLessThanOrEqual(MAX_MERGE_RUNS);

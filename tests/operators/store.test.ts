@@ -57,7 +57,7 @@ test('sort(groupByKey(join(…))) finishes in one task under the smallest budget
 test('values of every kind come back exactly from compressed, encrypted spills', async () => {
   const store = await open({ memory: '1MB', compression: 'lz4', encryptionKey: Buffer.alloc(32, 1) });
   const kinds = [undefined, -0, 5n, '\ud800', new Date(7), new Map([[1, new Set([2])]]), Buffer.of(1), { a: [null] }];
-  const input = range(6000, (i) => kinds[i % kinds.length]);
+  const input = range(30_000, (i) => kinds[i % kinds.length]);
   const onProgress = progress();
   expect(await store.sort(input, { key: () => 0, onProgress }).toArray()).toStrictEqual(input);
   expect(onProgress.spilledBytes).toBeGreaterThan(0);

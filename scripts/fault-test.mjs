@@ -1,0 +1,36 @@
+// The long fault test: `npm run test:faults -- --seed 7`. See docs/operations.md.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Command, Option } from 'commander';
+import { wholeNumber } from '../dist/cli/arguments.js';
+import { DEFECTS } from './fault-test/defects.mjs';
+import { mayMakeNamespaces } from './fault-test/networks.mjs';
+import { runFaultTest } from './fault-test/run.mjs';
+
+const SHOWN_PROBLEMS = 20;
+
+const options = new Command('npm run test:faults --')
+  .option('--seed <number>', 'chooses the faults and the calls', wholeNumber, 1)
+  .option('--rounds <count>', 'how many pairs of faults', wholeNumber, 60)
+  .addOption(
+    new Option('--network <kind>', 'what is between the hosts')
+      .choices(['namespaces', 'proxy'])
+      .default(mayMakeNamespaces() ? 'namespaces' : 'proxy'),
+  )
+  .addOption(new Option('--defect <name>', 'break the store on purpose').choices(Object.keys(DEFECTS)))
+  .parse()
+  .opts();
+
+const root = mkdtempSync(join(tmpdir(), 'blockyard-faults-'));
+console.log(
+  `Seed ${options.seed}, over ${options.network}. Unless it passes, the history and the folders stay in ${root}.`,
+);
+const { problems, calls } = await runFaultTest({ ...options, root, log: console.log });
+for (const problem of problems.slice(0, SHOWN_PROBLEMS)) console.log(problem);
+console.log(
+  `${calls.acknowledged} calls were acknowledged, ${calls.failed} failed and ${calls.unknown} had no known outcome. ` +
+    `${problems.length} problems.`,
+);
+if (problems.length === 0) rmSync(root, { recursive: true });
+else process.exitCode = 1;

@@ -1,0 +1,56 @@
+// Reads what the processes logged, and judges it.
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { findViolation } from './linearizability.mjs';
+import { replicasOf } from './workload.mjs';
+
+/** After these a write may or may not have happened. After any other failure it has not. */
+const UNKNOWN_OUTCOMES = ['ERR_MASTER_UNAVAILABLE', 'ABORTED', 'ERR_STORE_CLOSED'];
+const EXPECTED_FAILURES = {
+  put: [...UNKNOWN_OUTCOMES, 'ERR_REPLICATION'],
+  remove: UNKNOWN_OUTCOMES,
+  get: [...UNKNOWN_OUTCOMES, 'ERR_BLOCK_LOST', 'ERR_FETCH_FAILED'],
+};
+
+export function readHistory(root) {
+  const calls = new Map();
+  for (const file of readdirSync(root).filter((name) => name.endsWith('.history'))) {
+    // What follows the last line break is nothing, or a line that a kill cut short.
+    for (const line of readFileSync(join(root, file), 'utf8').split('\n').slice(0, -1)) {
+      const entry = JSON.parse(line);
+      calls.set(entry.name, { ...calls.get(entry.name), ...entry });
+    }
+  }
+  return [...calls.values()];
+}
+
+export function outcomeOf({ end, error }) {
+  if (end === undefined || UNKNOWN_OUTCOMES.includes(error?.code)) return 'unknown';
+  return error === undefined ? 'acknowledged' : 'failed';
+}
+
+/** Each broken promise, in words. `wipedIds` are the nodes whose folders were destroyed. */
+export function judge(calls, wipedIds) {
+  const problems = calls
+    .filter((call) => call.error !== undefined && !isExcused(call, wipedIds))
+    .map(({ name, type, id, error }) => `${type} of ${id} by ${name} failed with ${error.code}: ${error.message}`);
+  const registers = new Map(calls.map(({ id }) => [id, []]));
+  for (const call of calls) {
+    const outcome = outcomeOf(call);
+    if (outcome === 'acknowledged') registers.get(call.id).push(call);
+    else if (outcome === 'unknown' && call.type !== 'get') registers.get(call.id).push({ ...call, end: undefined });
+  }
+  for (const [id, register] of registers) {
+    const call = findViolation(register);
+    if (call !== undefined) problems.push(`${id} is not linearizable at ${JSON.stringify(call)}`);
+  }
+  return problems;
+}
+
+function isExcused({ type, id, error, isFinal }, wipedIds) {
+  const { code, holders = [] } = error;
+  // A block may be out of reach while its holders are, but no copy that was counted may simply vanish.
+  if (code === 'ERR_BLOCK_LOST' && holders.length < replicasOf(id)) return false;
+  if (!isFinal) return EXPECTED_FAILURES[type].includes(code);
+  return code === 'ERR_BLOCK_LOST' && holders.every((holder) => wipedIds.includes(holder));
+}

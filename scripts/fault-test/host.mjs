@@ -1,0 +1,78 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const SCRIPT = fileURLToPath(new URL('process.mjs', import.meta.url));
+/** Short, so that some faults outlast it and others do not. */
+export const TIMEOUT_MS = 1000;
+/** Only a hang takes this long. */
+export const PATIENCE_MS = 60_000;
+
+/** One machine of the cluster, and the process on it. */
+export class Host {
+  /** The `store.id` of its process. */
+  id;
+  #settings;
+  #child;
+  #exited;
+  #runs = 0;
+
+  /** `settings` are { name, role, link, root, secret, seed, defect }, where `link` is its place in the network. */
+  constructor(settings) {
+    this.#settings = settings;
+    this.name = settings.name;
+    this.role = settings.role;
+    this.setCut = settings.link.setCut;
+  }
+
+  /** Resolves once its store is open. */
+  async launch() {
+    const { link, root, seed, defect } = this.#settings;
+    const name = `${this.name}.${++this.#runs}`;
+    const logPath = join(root, `${name}.history`);
+    const input = { ...this.#storeSettings(), name, seed: seed + this.#runs, logPath, defect };
+    const [command, ...args] = [...link.wrapper, process.execPath, SCRIPT, JSON.stringify(input)];
+    this.#child = spawn(command, args, { stdio: ['ignore', 'inherit', 'inherit', 'ipc'] });
+    this.#exited = once(this.#child, 'exit');
+    this.id = await this.#answer('open its store');
+  }
+
+  ask(order, args) {
+    this.#child.send([order, args], () => {});
+    return this.#answer(order);
+  }
+
+  signal(name) {
+    this.#child.kill(name);
+  }
+
+  /** It is an error if the process has ended by itself. */
+  async kill() {
+    this.#child?.kill('SIGKILL');
+    const [exitCode, signal] = (await this.#exited) ?? [null, 'SIGKILL'];
+    if (signal !== 'SIGKILL') throw new Error(`${this.name} crashed with ${signal ?? exitCode}.`);
+  }
+
+  wipe() {
+    rmSync(join(this.#settings.root, this.name), { recursive: true });
+  }
+
+  #storeSettings() {
+    const { link, root, secret } = this.#settings;
+    // The memory is small, so that blocks move between the tiers. A Unix socket would go round the partitions.
+    const options = { secret, memory: '4MB', timeout: TIMEOUT_MS, sameHostSocket: false, spillDirs: [root] };
+    if (this.role === 'client') return { address: link.master, options };
+    const role = this.role === 'master' ? { heartbeatTimeout: TIMEOUT_MS } : { join: link.master };
+    const { listen, advertise } = link;
+    return { options: { ...options, ...role, listen, advertise, dir: join(root, this.name), disk: '1GB' } };
+  }
+
+  async #answer(order) {
+    const message = once(this.#child, 'message', { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => [{}]);
+    const [reply] = await Promise.race([message, this.#exited]);
+    if (reply?.isAnswer) return reply.answer;
+    throw new Error(`${this.name} crashed or hung when it was to ${order}.`);
+  }
+}

@@ -1,0 +1,118 @@
+// Runs a cluster of real processes through faults, lets it come to rest, and checks what happened.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { seeded } from '../../tests/helpers/data.mjs';
+import { judge, outcomeOf, readHistory } from './history.mjs';
+import { Host, TIMEOUT_MS } from './host.mjs';
+import { namespaces, proxies } from './networks.mjs';
+
+const ROLES = ['master', 'node', 'node', 'node', 'client', 'client'];
+
+async function restart(host) {
+  await host.launch();
+  await host.ask('start');
+}
+
+/** Each strikes a host, and undoes that after `hold()`. */
+const FAULTS = {
+  async kill(host, hold) {
+    await host.kill();
+    await hold();
+    await restart(host);
+  },
+  async stall(host, hold) {
+    host.signal('SIGSTOP');
+    await hold();
+    host.signal('SIGCONT');
+  },
+  async cut(host, hold) {
+    await host.setCut(true);
+    await hold();
+    await host.setCut(false);
+  },
+  async close(host, hold) {
+    await host.ask('close');
+    await FAULTS.kill(host, hold);
+  },
+  async drain(host, hold) {
+    await host.ask('drain');
+    await FAULTS.close(host, hold);
+  },
+  wipe(host, hold, wipedIds) {
+    wipedIds.push(host.id);
+    return FAULTS.kill(host, () => hold(host.wipe()));
+  },
+};
+
+/** Dealt two at a time, and shuffled when it runs out, so that six rounds have every fault. */
+const DECK = [
+  ...['master', 'node', 'client'].flatMap((role) => ['kill', 'stall', 'cut'].map((fault) => ({ fault, role }))),
+  { fault: 'close', role: 'master' },
+  { fault: 'drain', role: 'node' },
+  { fault: 'wipe', role: 'node' },
+];
+
+/**
+ * The seed fixes the faults and each process's choice of calls, but not how they interleave. `root` is an empty folder
+ * for the nodes and the history. Gives { problems, calls }, the latter being counts by outcome.
+ */
+export async function runFaultTest({ seed, rounds, network, defect, root, log = () => {}, restMs = 30_000 }) {
+  const { hosts: links, close } = await { namespaces, proxy: proxies }[network](ROLES.length);
+  const shared = { root, defect, secret: randomUUID() };
+  const hosts = ROLES.map(
+    (role, index) =>
+      new Host({ ...shared, role, name: `${role}${index}`, link: links[index], seed: seed * 1e6 + index * 1e4 }),
+  );
+  try {
+    await allOf(hosts.map((host) => host.launch()));
+    await allOf(hosts.map((host) => host.ask('start')));
+    const wipedIds = await injectFaults(hosts, rounds, seeded(seed), log);
+    await allOf(hosts.map((host) => host.ask('stop')));
+    const unrest = await comeToRest(hosts, restMs);
+    await hosts[0].ask('readAll', [...new Set(readHistory(root).map(({ id }) => id))]);
+    const history = readHistory(root);
+    const calls = { acknowledged: 0, unknown: 0, failed: 0 };
+    for (const call of history) calls[outcomeOf(call)]++;
+    return { problems: [...judge(history, wipedIds), ...unrest], calls };
+  } finally {
+    await allOf(hosts.map((host) => host.kill())).finally(close);
+  }
+}
+
+async function injectFaults(hosts, rounds, random, log) {
+  const wipedIds = [];
+  const deck = [];
+  const draw = (items) => items.splice(random(items.length), 1)[0];
+  await sleep(TIMEOUT_MS);
+  for (let round = 1; round <= rounds; round++) {
+    if (deck.length === 0) deck.push(...DECK);
+    // Two faults of one host come one after the other.
+    const turns = new Map();
+    for (const { fault, role } of [draw(deck), draw(deck)]) {
+      const host = draw(hosts.filter((other) => other.role === role));
+      const holdMs = random(2 * TIMEOUT_MS);
+      const delay = sleep(random(TIMEOUT_MS / 4));
+      log(`Round ${round}: ${fault} ${host.name} for ${holdMs} ms`);
+      const strike = () => FAULTS[fault](host, () => sleep(holdMs), wipedIds);
+      turns.set(host, Promise.all([turns.get(host), delay]).then(strike));
+    }
+    await allOf([...turns.values()]);
+    await sleep(TIMEOUT_MS / 4 + random(TIMEOUT_MS / 2));
+  }
+  return wipedIds;
+}
+
+/** Waits for nodes to rejoin, garbage to go and repairs to finish. Gives whatever has not by the deadline. */
+async function comeToRest(hosts, restMs) {
+  const nodeIds = hosts.filter(({ role }) => role !== 'client').map(({ id }) => id);
+  for (const deadline = Date.now() + restMs; ; await sleep(100)) {
+    const unrest = await hosts.at(-1).ask('findUnrest', nodeIds);
+    if (unrest.length === 0 || Date.now() > deadline) return unrest;
+  }
+}
+
+/** `Promise.all`, except that nothing is still under way when it rejects. */
+async function allOf(promises) {
+  await Promise.allSettled(promises);
+  await Promise.all(promises);
+}

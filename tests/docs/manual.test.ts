@@ -1,0 +1,66 @@
+import { execFile } from 'node:child_process';
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { promisify } from 'node:util';
+import { describe, expect, onTestFinished, test } from 'vitest';
+
+const read = (file) => readFileSync(file, 'utf8');
+const docs = readdirSync('docs', { recursive: true }).map((name) => join('docs', name));
+const pages = ['README.md', 'CONTRIBUTING.md', 'CHANGELOG.md', ...docs.filter((name) => name.endsWith('.md'))];
+
+/** Each block of code is a program, unless it starts with the name of a file that the program before it loads. */
+function programsOf(page) {
+  const programs = [];
+  for (const [, code] of read(page).matchAll(/^```js\n(.*?)^```/gms)) {
+    const name = /^\/\/ (\S+\.mjs)\n/.exec(code)?.[1] ?? 'main.mjs';
+    if (name === 'main.mjs') programs.push({});
+    programs.at(-1)[name] = code;
+  }
+  return programs;
+}
+
+function projectWith(files) {
+  const folder = mkdtempSync(join(tmpdir(), 'guide-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  mkdirSync(join(folder, 'node_modules'));
+  symlinkSync(resolve('.'), join(folder, 'node_modules/blockyard'));
+  symlinkSync(resolve('node_modules/piscina'), join(folder, 'node_modules/piscina'));
+  for (const [name, code] of Object.entries(files)) writeFileSync(join(folder, name), code);
+  return folder;
+}
+
+describe.each(pages.filter((page) => page === 'README.md' || page.includes('guides')))('%s', (page) => {
+  test.each(programsOf(page))('example %$ prints what it says', async (files) => {
+    const promised = [...files['main.mjs'].matchAll(/^console\.log\(.*\); \/\/ (.*)$/gm)].map(([, line]) => line);
+    const options = { cwd: projectWith(files), env: { ...process.env, FORCE_COLOR: '0' } };
+    const { stdout } = await promisify(execFile)(process.execPath, ['main.mjs'], options);
+    expect(promised).not.toEqual([]);
+    expect(stdout.trimEnd().split('\n')).toEqual(promised);
+  });
+});
+
+test.each(pages)('the links in %s lead somewhere', (page) => {
+  const links = [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, path]) => join(dirname(page), path));
+  expect(links.filter((path) => !existsSync(path))).toEqual([]);
+});
+
+test('the architecture names files that exist', () => {
+  const files = [...read('docs/architecture.md').matchAll(/`([\w-]+\/[\w/-]+\.ts)`/g)].map(([, file]) => file);
+  expect(files.length).toBeGreaterThan(20);
+  expect(files.filter((file) => !existsSync(join('src', file)))).toEqual([]);
+});
+
+test('the page on errors has exactly the codes that exist', () => {
+  const codesIn = (file, pattern) => [...read(file).matchAll(pattern)].map(([, code]) => code).sort();
+  expect(codesIn('docs/errors.md', /^\| `(ERR_\w+)`/gm)).toEqual(codesIn('src/core/errors.ts', /\| '(ERR_\w+)'/g));
+});

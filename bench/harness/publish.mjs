@@ -1,6 +1,8 @@
 // Keeps figures in bench/results.json, and draws the chart and the tables of docs/performance.md from that file.
+import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, totalmem, type } from 'node:os';
+import { fileURLToPath } from 'node:url';
 import { drawChart } from './chart.mjs';
 import { measuredWorkloads, row } from './table.mjs';
 
@@ -54,4 +56,5 @@ export function publish(suites, fresh) {
     PAGE,
     page.replace(BETWEEN_MARKERS, () => `\n${paragraphs.join('\n\n')}\n\n`),
   );
+  execFileSync('npx', ['biome', 'format', '--write', fileURLToPath(PAGE)]);
 }

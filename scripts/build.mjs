@@ -3,7 +3,7 @@
 // dist/ is what ships: the types, and the entry points bundled, since loading one file is several times quicker than
 // loading a hundred. build/ has every module on its own, for tests that run one layer in a child process.
 import { execSync } from 'node:child_process';
-import { chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, cpSync, existsSync, readFileSync, rmSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -32,4 +32,5 @@ await build({
     codeSplitting: { groups: [{ name: 'library', test: /build[\\/]index\.js$/ }] },
   },
 });
+cpSync('src/dashboard/page', 'dist/dashboard/page', { recursive: true });
 chmodSync(bin.blockyard, 0o755);

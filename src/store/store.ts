@@ -3,7 +3,7 @@ import type { SerializerManager } from '../codec/serializer-manager.ts';
 import { abortable, ignore, type MaybePromise, withEither } from '../core/async.ts';
 import type { StoreEvents } from '../core/block-status.ts';
 import { checkChoice, checkFunction } from '../core/checks.ts';
-import { storeClosed } from '../core/errors.ts';
+import { invalidOption, storeClosed } from '../core/errors.ts';
 import type { StoreStats } from '../core/stats.ts';
 import type { ShuffleManager } from '../data/shuffle/shuffle-manager.ts';
 import { type AskMaster, BlockManagerMaster, type WaitOptions } from '../master/block-manager-master.ts';
@@ -129,4 +129,10 @@ export class Store extends ExchangeCalls implements AsyncDisposable {
     if (this.#threads !== undefined) await this.#threads.close();
     await this.#backend.close();
   }
+}
+
+/** @internal For the integrations, whose likeliest mistake is to be given the promise that `openStore` returns. */
+export function checkStore(store: Store): Store {
+  if (typeof store?.getOrCompute === 'function') return store;
+  throw invalidOption('store', 'a Store, from "await openStore()", "await connect()" or "await attach()"', store);
 }

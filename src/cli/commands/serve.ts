@@ -8,7 +8,7 @@ import { SecurityManager } from '../../network/security-manager.ts';
 import { readSecretOf, secretPathOf } from '../folder-secret.ts';
 import { printable } from '../format.ts';
 import { type Output, outputOf } from '../output.ts';
-import { type SecretOptions, secretFileOption } from '../secret.ts';
+import { readHttpToken, type SecretOptions, secretFileOption } from '../secret.ts';
 import { stopSignal } from '../signals.ts';
 import { helpWith, readEncryptionKey } from '../target.ts';
 
@@ -19,6 +19,7 @@ interface Options extends SecretOptions {
   readonly listen?: string;
   readonly join?: string;
   readonly advertise?: string;
+  readonly dashboard?: string;
   readonly memory?: string;
   readonly disk?: string;
   readonly rack?: string;
@@ -37,6 +38,7 @@ export function addServe(program: Command): void {
     .option('--listen <host:port>', `where to listen (default: ${DEFAULT_MASTER_ADDRESS}, or a free port with --join)`)
     .option('--join <host:port>', "the master's address")
     .option('--advertise <host:port>', 'the address that others should dial, if that is not --listen')
+    .option('--dashboard <host:port>', 'serve the dashboard, /metrics and /health; off loopback it needs a token')
     .option('--memory <size>', "the memory budget, such as 4GB (default: a quarter of the machine's)")
     .option('--disk <size>', 'the disk quota (default: 90% of the free space)')
     .option('--rack <name>', "this node's rack, for spreading replicas")
@@ -52,12 +54,13 @@ export function addServe(program: Command): void {
     .addHelpText(
       'after',
       helpWith([
-        'blockyard serve --dir ./blocks',
+        'blockyard serve --dir ./blocks --dashboard 127.0.0.1:4040',
         'blockyard serve --dir ./more --join 127.0.0.1:7077 --secret-file ./blocks/secret',
         'BLOCKYARD_SECRET=… blockyard serve --dir /data/blocks --listen 10.0.0.6:7077 --join 10.0.0.5:7077',
       ]),
     )
     .addHelpText('after', '\nBLOCKYARD_ENCRYPTION_KEY, 32 bytes in hex or base64, seals the folder.')
+    .addHelpText('after', "BLOCKYARD_HTTP_TOKEN is the dashboard's token.")
     .action(serve);
   program
     .command('secret')
@@ -68,11 +71,12 @@ export function addServe(program: Command): void {
     );
 }
 
-async function serve({ secretFile, ...options }: Options, command: Command): Promise<void> {
+async function serve({ secretFile, dashboard: dashboardAt, ...options }: Options, command: Command): Promise<void> {
   const { dir, join, advertise, listen = join === undefined ? DEFAULT_MASTER_ADDRESS : '127.0.0.1:0' } = options;
   if (join !== undefined && options.listen === undefined && advertise === undefined && isElsewhere(join)) {
     command.error('The master is on another host, which could not reach this node on loopback. Add --listen.');
   }
+  if (dashboardAt !== undefined) parseAddress('--dashboard', dashboardAt);
   const output = outputOf(command);
   const signal = stopSignal();
   const givenSecret = await readSecretOf(dir, { secretFile });
@@ -80,17 +84,25 @@ async function serve({ secretFile, ...options }: Options, command: Command): Pro
     command.error("Give the cluster's secret in BLOCKYARD_SECRET, or with --secret-file.");
   }
   const secret = givenSecret ?? SecurityManager.generateSecret();
+  const token = dashboardAt === undefined ? undefined : readHttpToken(secret);
   const { openStore } = await import('../../index.ts');
   await using store = await openStore({ ...options, listen, secret, encryptionKey: readEncryptionKey(), signal });
   if (givenSecret === undefined) {
     await writeFile(secretPathOf(dir), `${secret}\n`, { mode: 0o600, flush: true });
     output.log(`Made a secret for this cluster in ${secretPathOf(dir)}. Other nodes and clients need it.`);
   }
+  await using dashboard = dashboardAt === undefined ? undefined : await startDashboard(store, dashboardAt, token);
+  if (dashboard !== undefined) output.log(`The dashboard is at ${dashboard.url}`);
   logMembership(store, output);
   signal.addEventListener('abort', () => void store.close().catch(ignore));
-  output.json({ id: store.id, address: store.address });
+  output.json({ id: store.id, address: store.address, dashboardAddress: dashboard?.address });
   if (!signal.aborted) await store.closing;
   output.log('Closing.');
+}
+
+async function startDashboard(store: Store, listen: string, token: string | undefined) {
+  const { serveDashboard } = await import('../../dashboard/index.ts');
+  return serveDashboard(store, { listen, token });
 }
 
 function isElsewhere(address: string): boolean {

@@ -145,6 +145,8 @@ function serveMaster(
 
 function locateOrSend(master: Master, key: BlockKey, asker: BlockManagerInfo | undefined, host: TransferHost) {
   const block = findReadable(master, key);
+  // A client's hits are counted by the nodes that serve them, so its misses must be counted by a node as well.
+  if (block === undefined && asker === undefined) master.storage.counters.countRead(key, 'miss', 0);
   if (block === undefined) return undefined;
   const isAskerHolder = asker?.blocks.has(block) ?? false;
   // The size of live objects is a guess; and a copy on disk may be damaged, when its reader needs the other holders.

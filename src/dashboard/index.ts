@@ -1,0 +1,93 @@
+import { readdir, readFile } from 'node:fs/promises';
+import { extname } from 'node:path';
+import { ignore } from '../core/async.ts';
+import { checkOptions } from '../core/checks.ts';
+import { metricsPage } from '../http/prometheus.ts';
+import { HEALTH_PATH, type Page, type Routes, serveHttp, textPage } from '../http/server.ts';
+import type { BlockSearch } from '../master/block-search.ts';
+import { parseAddress } from '../network/address.ts';
+import { checkStore, type Store } from '../store/store.ts';
+import { type Activity, recordActivity } from './activity.ts';
+import { metricsOf } from './metrics.ts';
+import { Monitor } from './monitor.ts';
+
+/** The port of Spark's own pages. */
+const DEFAULT_ADDRESS = '127.0.0.1:4040';
+/** The build copies this folder to the same place beside the compiled module. */
+const PAGE_FOLDER = new URL('./page/', import.meta.url);
+const CONTENT_TYPES: Record<string, string> = {
+  '.css': 'text/css; charset=utf-8',
+  '.html': 'text/html; charset=utf-8',
+  '.js': 'text/javascript; charset=utf-8',
+  '.svg': 'image/svg+xml',
+};
+const BLOCKS_PER_PAGE = 25;
+
+/** The options of `serveDashboard`. */
+export interface DashboardOptions {
+  /** The `host:port` to listen on. The default is `'127.0.0.1:4040'`, and port 0 takes a free one. */
+  readonly listen?: string;
+  /**
+   * What every request must give, as a Bearer token or as the password of Basic authentication. It is required off
+   * loopback. It crosses the network readable, so never use the cluster's secret.
+   */
+  readonly token?: string;
+}
+
+/** A running dashboard. It keeps the process alive until it, or its store, is closed. */
+export interface Dashboard extends AsyncDisposable {
+  /** The `host:port` that it listens on. */
+  readonly address: string;
+  /** The address of its page. */
+  readonly url: string;
+  /** Stops serving. The store stays open. */
+  close(): Promise<void>;
+}
+
+/** Serves a live, read-only page about the store's whole cluster, with `/metrics` and `/health` beside it. */
+export async function serveDashboard(store: Store, options: DashboardOptions = {}): Promise<Dashboard> {
+  checkOptions('serveDashboard', options, ['listen', 'token']);
+  const endpoint = parseAddress('listen', options.listen ?? DEFAULT_ADDRESS);
+  await checkStore(store).stats();
+  const monitor = new Monitor(store);
+  const history: Activity[] = [];
+  const routes = { ...(await fileRoutes()), ...dataRoutes(monitor, history) };
+  const server = await serveHttp(routes, { ...endpoint, token: options.token });
+  const stopped = new AbortController();
+  recordActivity(monitor, history, stopped.signal).catch(ignore);
+  async function close(): Promise<void> {
+    stopped.abort();
+    await server[Symbol.asyncDispose]();
+  }
+  store.closing.then(close);
+  return { address: server.address, url: `http://${server.address}/`, close, [Symbol.asyncDispose]: close };
+}
+
+async function fileRoutes(): Promise<Routes> {
+  const routes: Record<string, () => Page> = {};
+  for (const name of await readdir(PAGE_FOLDER)) {
+    const contentType = CONTENT_TYPES[extname(name)];
+    if (contentType === undefined) continue;
+    const page = { contentType, body: await readFile(new URL(name, PAGE_FOLDER)) };
+    routes[name === 'index.html' ? '/' : `/${name}`] = () => page;
+  }
+  return routes;
+}
+
+function dataRoutes(monitor: Monitor, history: readonly Activity[]): Routes {
+  return {
+    '/api/overview': async () => jsonPage({ ...(await monitor.observe()), history }),
+    '/api/blocks': async (query, signal) => {
+      // `findBlocks` checks each of these.
+      const search = { ...Object.fromEntries(query), limit: BLOCKS_PER_PAGE } as BlockSearch;
+      return jsonPage(await monitor.search(search, signal));
+    },
+    '/metrics': async () => metricsPage(metricsOf(await monitor.observe())),
+    [HEALTH_PATH]: async () =>
+      (await monitor.nodes({ askNodes: false })) ? textPage(200, 'ok') : textPage(503, 'The master does not answer.'),
+  };
+}
+
+function jsonPage(value: unknown): Page {
+  return { contentType: 'application/json', body: JSON.stringify(value) };
+}

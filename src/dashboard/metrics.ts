@@ -1,0 +1,84 @@
+// The cluster as Prometheus metrics. No label holds a block's id or a dataset's name, so there are few series.
+import type { StoreStats } from '../core/stats.ts';
+import type { Metric, Sample } from '../http/prometheus.ts';
+import type { Observation } from './monitor.ts';
+
+type NodeMetric = [name: string, help: string, read: (stats: StoreStats) => number | Sample[]];
+
+const POOLS = { off_heap: 'offHeap', heap: 'heap' } as const;
+const STATES = ['live', 'silent', 'awaited', 'gone'] as const;
+
+const NODE_METRICS: NodeMetric[] = [
+  ['memory_max_bytes', 'The budget of each memory pool.', poolBudgets],
+  ['memory_used_bytes', 'Memory held by cached blocks, by blocks being written, and by tasks.', poolUses],
+  ['disk_max_bytes', 'The disk quota.', ({ disk }) => disk.maxBytes],
+  ['disk_used_bytes', 'Live, dead, staged and spilled bytes on disk.', ({ disk }) => disk.usedBytes],
+  ['disk_dead_bytes', 'Bytes on disk that compaction can give back.', ({ disk }) => disk.deadBytes],
+  ['disk_damaged_records', 'Records found unreadable when the folder was opened.', ({ disk }) => disk.damagedRecords],
+  ['locks', 'Pins, open streams and writes in progress.', ({ locks }) => locks],
+  ['puts_total', 'Copies of blocks stored.', ({ puts }) => puts],
+  ['put_bytes_total', 'The size of the copies stored.', ({ putBytes }) => putBytes],
+  ['reads_total', 'Reads, by where they found their block.', readsBySource],
+  ['evictions_total', 'Blocks that had to give up their memory or disk.', ({ evictions }) => evictions],
+  ['spilled_bytes_total', 'Bytes written to disk because memory was short.', ({ spilledBytes }) => spilledBytes],
+  ['sent_bytes_total', 'Block bytes sent to other processes.', ({ sentBytes }) => sentBytes],
+  ['received_bytes_total', 'Block bytes received from other processes.', ({ receivedBytes }) => receivedBytes],
+];
+
+export function metricsOf(observation: Observation): Metric[] {
+  const metrics = [...clusterMetrics(observation), ...nodeMetrics(observation)];
+  return metrics.map((metric) => ({ ...metric, name: `blockyard_${metric.name}` }));
+}
+
+function clusterMetrics({ isMasterUp, nodes, summary }: Observation): Metric[] {
+  const single = (name: string, help: string, value: number) => ({ name, help, samples: [{ value }] });
+  const masterUp = single('master_up', 'Whether the master answered.', Number(isMasterUp));
+  if (summary === undefined) return [masterUp];
+  const counts = STATES.map((state) => [state, nodes.filter((node) => node.state === state).length]);
+  const copies = summary.placement.map(({ nodeId, blocks }) => [nodeId, blocks]);
+  return [
+    masterUp,
+    { name: 'nodes', help: 'Nodes, by state.', samples: labelled('state', Object.fromEntries(counts)) },
+    single('blocks', 'Blocks of every kind.', summary.blocks),
+    single('block_bytes', 'The size of all blocks, counting each once.', summary.sizeBytes),
+    single('under_replicated_blocks', 'Blocks with some, but too few, live copies.', summary.underReplicated),
+    single('lost_blocks', 'Blocks with no live copy.', summary.lost),
+    { name: 'copies', help: 'Copies that each node holds.', samples: labelled('node', Object.fromEntries(copies)) },
+  ];
+}
+
+/** A node that is not live has only old figures, which would pass for current ones. */
+function nodeMetrics({ nodes }: Observation): Metric[] {
+  return NODE_METRICS.map(([name, help, read]) => ({
+    name,
+    help,
+    samples: nodes.flatMap(({ node, state, stats }) => {
+      if (state !== 'live' || stats === undefined) return [];
+      const figures = read(stats);
+      return withLabel('node', node.id, typeof figures === 'number' ? [{ value: figures }] : figures);
+    }),
+  }));
+}
+
+function poolBudgets({ memory }: StoreStats): Sample[] {
+  return Object.entries(POOLS).map(([pool, field]) => ({ labels: { pool }, value: memory[field].maxBytes }));
+}
+
+function poolUses({ memory }: StoreStats): Sample[] {
+  return Object.entries(POOLS).flatMap(([pool, field]) => {
+    const { cachedBytes: cached, unrollBytes: unroll, executionBytes: execution } = memory[field];
+    return withLabel('pool', pool, labelled('use', { cached, unroll, execution }));
+  });
+}
+
+function readsBySource({ memoryHits, diskHits, remoteHits, misses }: StoreStats): Sample[] {
+  return labelled('source', { memory: memoryHits, disk: diskHits, remote: remoteHits, miss: misses });
+}
+
+function labelled(label: string, values: Record<string, number>): Sample[] {
+  return Object.entries(values).map(([name, value]) => ({ labels: { [label]: name }, value }));
+}
+
+function withLabel(label: string, name: string, samples: Sample[]): Sample[] {
+  return samples.map(({ labels, value }) => ({ labels: { [label]: name, ...labels }, value }));
+}

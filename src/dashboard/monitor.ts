@@ -1,0 +1,80 @@
+// What the dashboard asks of a store. Nodes' figures are cheap, so every request gets fresh ones. A summary or a search
+// visits every block, so summaries are shared and searches take turns, however many people are looking.
+import { ignore } from '../core/async.ts';
+import { SECOND_MS } from '../core/units.ts';
+import type { BlockPage, BlockSearch } from '../master/block-search.ts';
+import type { NodeStatus } from '../master/master-queries.ts';
+import type { StorageSummary } from '../master/storage-summary.ts';
+import type { Store } from '../store/store.ts';
+
+/** Well above the second that the master gives a stalled node. */
+const MASTER_TIMEOUT_MS = 3 * SECOND_MS;
+/** A summary is kept for this many times as long as it took, which bounds the master's time spent on them. */
+const REST_FACTOR = 50;
+const MAX_REST_MS = 60 * SECOND_MS;
+
+type DatedSummary = StorageSummary & { readonly takenAt: number };
+
+export interface Observation {
+  readonly isMasterUp: boolean;
+  /** While the master is away, only the store's own node is known. */
+  readonly nodes: readonly NodeStatus[];
+  /** Missing while the master is away. */
+  readonly summary?: DatedSummary;
+}
+
+export class Monitor {
+  readonly #store: Store;
+  /** The store's own node, as the master last described it. A client has none. */
+  #self: NodeStatus | undefined;
+  #summary: Promise<DatedSummary> | undefined;
+  #summaryDueAt = 0;
+  #lastSearch: Promise<unknown> = Promise.resolve();
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  /** Every node, or `undefined` if the master does not answer in time. */
+  async nodes({ askNodes }: { askNodes: boolean }): Promise<NodeStatus[] | undefined> {
+    const signal = AbortSignal.timeout(MASTER_TIMEOUT_MS);
+    const nodes = await this.#store.master.getNodeStatus({ askNodes, signal }).catch(() => undefined);
+    this.#self = nodes?.find(({ node }) => node.id === this.#store.id) ?? this.#self;
+    return nodes;
+  }
+
+  async observe(): Promise<Observation> {
+    const nodes = await this.nodes({ askNodes: true });
+    if (nodes !== undefined) return { isMasterUp: true, nodes, summary: await this.#recentSummary() };
+    const stats = await this.#store.stats();
+    return { isMasterUp: false, nodes: this.#self === undefined ? [] : [{ ...this.#self, stats }] };
+  }
+
+  /** A search that nobody waits for by its turn is skipped. One that has begun keeps its turn to the end. */
+  search(search: BlockSearch, signal: AbortSignal): Promise<BlockPage> {
+    const found = this.#lastSearch.then(() => {
+      signal.throwIfAborted();
+      return this.#store.master.findBlocks(search);
+    });
+    this.#lastSearch = found.catch(ignore);
+    return found;
+  }
+
+  #recentSummary(): Promise<DatedSummary> {
+    if (this.#summary === undefined || performance.now() >= this.#summaryDueAt) this.#summary = this.#takeSummary();
+    return this.#summary;
+  }
+
+  async #takeSummary(): Promise<DatedSummary> {
+    const startedAt = performance.now();
+    let restMs = 0;
+    this.#summaryDueAt = Infinity;
+    try {
+      const summary = await this.#store.master.getStorageSummary();
+      restMs = Math.min(REST_FACTOR * (performance.now() - startedAt), MAX_REST_MS);
+      return { ...summary, takenAt: Date.now() };
+    } finally {
+      this.#summaryDueAt = performance.now() + restMs;
+    }
+  }
+}

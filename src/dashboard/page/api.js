@@ -1,0 +1,11 @@
+/** `fetch` refuses an address with a password in it, which the page's own has if it was opened that way. */
+const BASE = location.origin + location.pathname;
+
+/** Its errors have messages fit to show. */
+export async function getJson(path, signal) {
+  const response = await fetch(new URL(path, BASE), { signal }).catch(() => {
+    throw new Error('The dashboard’s server does not answer.');
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}

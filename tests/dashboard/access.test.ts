@@ -1,0 +1,70 @@
+import { expect, test } from 'vitest';
+import { serveDashboard } from '../../src/dashboard/index.ts';
+import { serveHttp } from '../../src/http/server.ts';
+import { eventually, openAudited } from '../helpers/index.ts';
+import { ask, openDashboard, TOKEN } from './support.ts';
+
+const PATHS = ['/', '/main.js', '/api/overview', '/api/blocks', '/metrics'];
+
+test('without a token it answers only requests that name this machine', async () => {
+  const dashboard = await openDashboard(await openAudited());
+  const statusAs = async (host: string, path: string) => (await ask(dashboard, path, { headers: { host } })).status;
+  for (const path of [...PATHS, '/health']) {
+    for (const host of ['LOCALHOST:80', '127.0.0.1', '[::1]:4040']) expect(await statusAs(host, path)).toBe(200);
+    for (const host of ['example.test', '127.0.0.1.example.test']) expect(await statusAs(host, path)).toBe(403);
+  }
+});
+
+test('with a token, everything but the health check needs it', async () => {
+  const dashboard = await openDashboard(await openAudited(), { token: TOKEN });
+  const bearer = (token: string) => ({ headers: { authorization: `Bearer ${token}` } });
+  for (const path of PATHS) {
+    const attempts = [
+      {},
+      { auth: 'anyone:for-one-test' },
+      bearer(`${TOKEN}x`),
+      { auth: `anyone:${TOKEN}` },
+      bearer(TOKEN),
+    ];
+    const answers = await Promise.all(attempts.map((options) => ask(dashboard, path, options)));
+    expect(answers.map(({ status }) => status)).toEqual([401, 401, 401, 200, 200]);
+  }
+  expect(await ask(dashboard, '/health')).toMatchObject({ status: 200, body: 'ok\n' });
+});
+
+test('it is read-only, serves only its own files, and names what is wrong with a search', async () => {
+  const dashboard = await openDashboard(await openAudited());
+  for (const method of ['POST', 'PUT', 'DELETE']) expect((await ask(dashboard, '/', { method })).status).toBe(405);
+  for (const path of ['/../index.ts', '/constructor', '//']) expect((await ask(dashboard, path)).status).toBe(404);
+  for (const name of ['kind', 'order', 'after', 'shortfall', 'signal', 'colour']) {
+    expect(await ask(dashboard, `/api/blocks?${name}=x`)).toMatchObject({
+      status: 400,
+      body: expect.stringContaining(name),
+    });
+  }
+  expect((await ask(dashboard, '/')).headers['content-security-policy']).toMatch(/^default-src 'none'/);
+});
+
+test.each([
+  [{ listen: '0.0.0.0:0' }, /not loopback, needs a token/],
+  [{ token: 'short' }, /16 or more/],
+  [{ token: '' }, /16 or more/],
+  [{ listen: 4040 }, /"listen" must be a host and port/],
+  [{ port: 4040 }, /no option 'port'/],
+])('%j is refused', async (options, message) => {
+  await expect(serveDashboard(await openAudited(), options)).rejects.toThrow(message);
+});
+
+test('a port in use is refused, and is free again once the store has closed', async () => {
+  const [first, second] = [await openAudited(), await openAudited()];
+  const { address } = await openDashboard(first);
+  await expect(openDashboard(second, { listen: address })).rejects.toMatchObject({ code: 'ERR_CONNECTION' });
+  await first.close();
+  await eventually(() => openDashboard(second, { listen: address }));
+  await expect(openDashboard(first)).rejects.toMatchObject({ code: 'ERR_STORE_CLOSED' });
+});
+
+test('a route that throws is a 500, and the server goes on', async () => {
+  await using server = await serveHttp({ '/': () => Promise.reject(new Error('broken')) }, { port: 0 });
+  expect([(await ask(server, '/')).status, (await ask(server, '/other')).status]).toEqual([500, 404]);
+});

@@ -1,0 +1,94 @@
+import { expect, test, vi } from 'vitest';
+import { activityBetween } from '../../src/dashboard/activity.ts';
+import { Monitor } from '../../src/dashboard/monitor.ts';
+import { attach } from '../../src/index.ts';
+import { bytesFor, connectAudited, eventually, openAudited, openCluster, range } from '../helpers/index.ts';
+import { ask, openDashboard } from './support.ts';
+
+async function scrape(dashboard): Promise<Record<string, number>> {
+  const lines = (await ask(dashboard, '/metrics')).body.split('\n').filter((line) => line.startsWith('blockyard_'));
+  return Object.fromEntries(
+    lines.map((line) => line.slice(10).split(' ')).map(([name, value]) => [name, Number(value)]),
+  );
+}
+
+test("a master, a member, a client and a thread all report the whole cluster's figures", async () => {
+  const [master, member] = await openCluster(2);
+  const client = await connectAudited(master);
+  await member.put('both', bytesFor('both', 1000), { replicas: 2 });
+  await member.get('both');
+  await member.get('none');
+  await client.get('none');
+  await using thread = await attach(member.handle());
+  for (const store of [master, member, client, thread]) {
+    const dashboard = await openDashboard(store);
+    expect(await scrape(dashboard)).toMatchObject({
+      master_up: 1,
+      'nodes{state="live"}': 2,
+      blocks: 1,
+      block_bytes: 1000,
+      lost_blocks: 0,
+      [`copies{node="${member.id}"}`]: 1,
+      [`put_bytes_total{node="${master.id}"}`]: 1000,
+      [`reads_total{node="${member.id}",source="memory"}`]: 1,
+      [`reads_total{node="${member.id}",source="miss"}`]: 1,
+      [`reads_total{node="${master.id}",source="miss"}`]: 1,
+      [`memory_used_bytes{node="${member.id}",pool="off_heap",use="cached"}`]: 1000,
+    });
+    const { blocks } = JSON.parse((await ask(dashboard, '/api/blocks?text=ot')).body);
+    expect(blocks).toMatchObject([{ id: 'both', holders: [master.id, member.id] }]);
+  }
+});
+
+test('a node that has gone shows in the counts, and its old figures are withdrawn', async () => {
+  const [master, member] = await openCluster(2);
+  const dashboard = await openDashboard(master);
+  await member.put('only', 1);
+  await member.put('both', 2, { replicas: 2 });
+  await member.close();
+  await eventually(async () =>
+    expect(await scrape(dashboard)).toMatchObject({
+      'nodes{state="gone"}': 1,
+      lost_blocks: 1,
+      under_replicated_blocks: 1,
+    }),
+  );
+  expect(Object.keys(await scrape(dashboard)).join()).not.toContain(member.id);
+});
+
+test('without its master a node fails the health check, and still reports its own figures', async () => {
+  const [master, member] = await openCluster(2, { timeout: '1s' });
+  const dashboard = await openDashboard(member);
+  expect((await ask(dashboard, '/health')).status).toBe(200);
+  await master.close();
+  const [health, metrics] = await Promise.all([ask(dashboard, '/health'), scrape(dashboard)]);
+  expect(health.status).toBe(503);
+  expect(metrics).toMatchObject({ master_up: 0, [`locks{node="${member.id}"}`]: 0 });
+  expect(metrics).not.toHaveProperty('lost_blocks');
+});
+
+test('many viewers share one summary, and a search that was given up is not made', async () => {
+  const store = await openAudited();
+  const [summaries, searches] = [vi.spyOn(store.master, 'getStorageSummary'), vi.spyOn(store.master, 'findBlocks')];
+  const monitor = new Monitor(store);
+  await Promise.all(range(20).map(() => monitor.observe()));
+  await Promise.allSettled([monitor.search({}, AbortSignal.abort()), monitor.search({}, new AbortController().signal)]);
+  expect([summaries.mock.calls.length, searches.mock.calls.length]).toEqual([1, 1]);
+});
+
+test('the history records what happened while nobody looked', async () => {
+  const store = await openAudited();
+  const dashboard = await openDashboard(store);
+  await ask(dashboard, '/health');
+  await store.put('k', bytesFor('k', 500));
+  await eventually(async () => {
+    const { history } = JSON.parse((await ask(dashboard, '/api/overview')).body);
+    expect(history.map(({ putBytes }) => putBytes)).toContain(500);
+  });
+});
+
+test('a node that joins, leaves or restarts makes no spike in the charts', () => {
+  const nodes = (misses) => Object.entries(misses).map(([id, misses]) => ({ node: { id }, stats: { misses } }));
+  const before = nodes({ steady: 10, restarted: 900, left: 70 });
+  expect(activityBetween(before, nodes({ steady: 13, restarted: 1, joined: 500 }), 1000).misses).toBe(3);
+});

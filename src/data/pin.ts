@@ -6,10 +6,15 @@ import { BlockyardError } from '../core/errors.ts';
 import { wrongType } from './block-errors.ts';
 import { checkFitsOneBuffer } from './values.ts';
 
+/** A reader that its task or thread may have released already, on its holder's behalf. */
+export interface RevocableReader extends BlockReader {
+  readonly isRevoked?: boolean;
+}
+
 /** A block's bytes in the store's own memory, where they stay until released. */
 export class Pin implements Disposable {
   readonly #bytes: Buffer;
-  #reader: BlockReader | undefined;
+  #reader: RevocableReader | undefined;
 
   constructor(reader: BlockReader, bytes: Buffer) {
     this.#reader = reader;
@@ -18,7 +23,7 @@ export class Pin implements Disposable {
 
   /** The content: contiguous, 8-byte aligned, and the same memory in every thread. Never write to it, nor keep it. */
   get bytes(): Buffer {
-    if (this.#reader !== undefined) return this.#bytes;
+    if (this.#reader !== undefined && !this.#reader.isRevoked) return this.#bytes;
     throw new BlockyardError('ERR_INVALID_STATE', 'This pin has been released, and its memory may hold another block.');
   }
 

@@ -2,13 +2,14 @@ import { andThen, type MaybePromise } from '../core/async.ts';
 import type { BlockReader, Blocks } from '../core/blocks.ts';
 import type { Encoding } from '../core/encoding.ts';
 import { ManagedBuffer } from '../core/managed-buffer.ts';
+import type { RevocableReader } from '../data/pin.ts';
 
 /** A reader that its task can take back. After that it refuses to read, and releasing it does nothing. */
-class TaskReader extends ManagedBuffer implements BlockReader {
+class TaskReader extends ManagedBuffer implements RevocableReader {
   readonly writeId: number;
   readonly encoding: Encoding;
   readonly liveValues: readonly unknown[] | undefined;
-  readonly #reader: BlockReader;
+  readonly #reader: RevocableReader;
   readonly #owned: Set<BlockReader>;
   readonly #ended: AbortSignal;
 
@@ -24,6 +25,10 @@ class TaskReader extends ManagedBuffer implements BlockReader {
 
   get sizeBytes(): number {
     return this.#reader.sizeBytes;
+  }
+
+  get isRevoked(): boolean {
+    return !this.#owned.has(this.#reader) || this.#reader.isRevoked === true;
   }
 
   read(position: number, target: Buffer): MaybePromise<void> {

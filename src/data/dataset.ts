@@ -55,6 +55,7 @@ export class Dataset<T> {
       const message = `Dataset ${show(this.name)} no longer has partition ${showKey(key)}`;
       return new BlockyardError('ERR_BLOCK_NOT_FOUND', `${message}: it was removed, replaced, evicted or has expired.`);
     };
+    this.#context.closed.throwIfAborted();
     const hold = this.#context.blocks.directory.holdGroup(this.rddId);
     try {
       for (let index = start; index < end; index++) {

@@ -57,7 +57,8 @@ async function buildAndStore(
   try {
     if (value !== undefined) await putValue(context, key, value, policy);
   } catch (error) {
-    if (!hasCode(error, 'ERR_STORE_FULL')) throw error;
+    const refusal = hasCode(error, 'ERR_REPLICATION') ? error.cause : error;
+    if (!hasCode(refusal, 'ERR_STORE_FULL')) throw error;
   }
   return value;
 }

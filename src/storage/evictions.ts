@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { ignore, type MaybePromise } from '../core/async.ts';
+import type { MaybePromise } from '../core/async.ts';
 import { groupOf, kindOf } from '../core/block-id.ts';
 import { isRaw } from '../core/encoding.ts';
 import { KIB } from '../core/units.ts';
@@ -31,6 +31,8 @@ export class Evictions {
   readonly #storage: BlockStorage;
   /** Each resolves to whether the victim's memory is no longer in the way. None rejects. */
   readonly #inProgress = new Map<BlockInfo, Promise<boolean>>();
+  /** The unroller that is on its way to disk. Whoever else is short of memory waits for the same one. */
+  #overflow: Promise<boolean> | undefined;
 
   constructor(storage: BlockStorage) {
     this.#storage = storage;
@@ -79,10 +81,20 @@ export class Evictions {
     if (this.#inProgress.size > 0) return Promise.all(this.#inProgress.values()).then((freed) => freed.includes(true));
     const { cachedBytes, storageBytes, freeBytes } = pool;
     if (storageBytes === cachedBytes) return false;
-    const hasChanged = () => pool.cachedBytes > cachedBytes || pool.freeBytes > freeBytes;
-    const offers = [...this.unrollers].filter((unroller) => unroller.offeredBytes(pool) >= neededBytes / 4);
-    const wait = offers.length > 0 ? offers[0].overflow().catch(ignore) : nextTurn();
-    return wait.then(hasChanged);
+    this.#overflow ??= this.#overflowLargest(pool, neededBytes - cachedBytes);
+    return this.#overflow ?? nextTurn().then(() => pool.cachedBytes > cachedBytes || pool.freeBytes > freeBytes);
+  }
+
+  /** Moves one write in progress to disk, unless all of them together hold too little. */
+  #overflowLargest(pool: MemoryPool, neededBytes: number): Promise<boolean> | undefined {
+    const offers = [...this.unrollers].map((unroller) => ({ unroller, bytes: unroller.offeredBytes(pool) }));
+    if (offers.reduce((sum, { bytes }) => sum + bytes, 0) < Math.max(1, neededBytes)) return undefined;
+    const { unroller } = offers.reduce((largest, offer) => (offer.bytes > largest.bytes ? offer : largest));
+    const ended = () => {
+      this.#overflow = undefined;
+      return true;
+    };
+    return unroller.overflow().then(ended, ended);
   }
 
   #evictAll(victims: readonly BlockInfo[]): true | Promise<boolean> {

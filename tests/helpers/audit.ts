@@ -1,6 +1,7 @@
 // What must hold of a store, or a cluster, once nothing is under way.
 import { expect, vi } from 'vitest';
-import { BlockId, type Store } from '../../src/index.ts';
+import { BLOCK_KINDS } from '../../src/core/block-id.ts';
+import { BlockId, StorageLevel, type Store } from '../../src/index.ts';
 import { bytesIn } from './files.ts';
 
 export interface AuditedNode {
@@ -27,6 +28,11 @@ export function auditIdle(store: Store): Promise<void> {
   });
 }
 
+async function hasLiveLevel(store: Store): Promise<boolean> {
+  const statuses = await Promise.all(BLOCK_KINDS.map((kind) => store.list({ kind }).toArray()));
+  return statuses.flat().some(({ level }) => StorageLevel[level].deserialized);
+}
+
 /** Each node is idle, its files agree with its quota's account, and the master's figures agree with its own. */
 export async function auditAccounts(master: Store, nodes: readonly AuditedNode[]): Promise<void> {
   for (const { store, folders } of nodes) {
@@ -36,9 +42,9 @@ export async function auditAccounts(master: Store, nodes: readonly AuditedNode[]
       const fileBytes = folders.reduce((sum, folder) => sum + bytesIn(folder), 0);
       expect(fileBytes, 'bytes in files').toBe(disk.usedBytes);
       const known = (await master.master.getStorageStatus()).find(({ node }) => node.id === store.id);
-      // The master knows live objects only by the length of their bytes, where they have been serialized.
-      if (memory.heap.cachedBytes > 0) expect(known?.memoryBytes).toBeGreaterThan(memory.offHeap.cachedBytes);
-      else expect(known?.memoryBytes, "the master's figure for memory").toBe(memory.cachedBytes);
+      // The master keeps one size for a block, which may be live objects on one node and bytes on another.
+      const isExact = store === master || !(await hasLiveLevel(master));
+      if (isExact) expect(known?.memoryBytes, "the master's figure for memory").toBe(memory.cachedBytes);
       if (store !== master) expect(known?.blocks, "the master's count of copies").toBe(blocks);
     });
   }

@@ -9,7 +9,7 @@ export const SECRET = 'the secret of a cluster that lives for one test';
 export const ENCRYPTION_KEY = Buffer.alloc(32, 7);
 
 interface Opened extends AuditedNode {
-  readonly role: 'master' | 'member' | 'client' | 'thread';
+  readonly role: 'master' | 'member' | 'client';
   readonly spillDirs: readonly string[];
   isClosed: boolean;
 }
@@ -70,7 +70,7 @@ async function audit(open: readonly Opened[]): Promise<void> {
   for (const { store, role } of open) if (role === 'client') await auditIdle(store);
   for (const { store: master } of open.filter(({ role }) => role === 'master')) {
     const live = (await master.master.getMemoryStatus()).map(({ node }) => node.id);
-    const nodes = open.filter(({ store, role }) => role !== 'thread' && live.includes(store.id));
+    const nodes = open.filter(({ store }) => live.includes(store.id));
     await auditAccounts(master, nodes);
     await auditEmptied(master, nodes);
   }

@@ -1,0 +1,86 @@
+import { expect, vi } from 'vitest';
+import { bytesFor, expectBytes, MIB, range } from '../helpers/index.ts';
+import { everywhere, withoutDisk } from './setups.ts';
+import { deferred } from './support.ts';
+
+/** Starts a build, and waits until it is running. */
+async function startBuild(store, options) {
+  const started = deferred<AbortSignal>();
+  const value = deferred<unknown>();
+  const build = (signal) => {
+    started.resolve(signal);
+    return value.promise;
+  };
+  const result = store.getOrCompute('id', build, options);
+  return { result, signal: await started.promise, finish: value.resolve, fail: value.reject };
+}
+
+everywhere('callers on all nodes share one build', async ({ store, nodes, level }) => {
+  const build = vi.fn(() => new Promise((resolve) => setImmediate(resolve, { answer: 42 })));
+  const callers = [store, ...nodes].flatMap((caller) => range(3).map(() => caller));
+  const results = await Promise.all(callers.map((caller) => caller.getOrCompute('id', build, { level })));
+  expect(results).toEqual(callers.map(() => ({ answer: 42 })));
+  expect(await store.getOrCompute('id', build, { level })).toEqual({ answer: 42 });
+  expect(build).toHaveBeenCalledOnce();
+  expect(await store.status('id')).toMatchObject({ level: level.name, evictable: true });
+});
+
+everywhere('undefined and a rejection are not stored, but null is', async ({ store, level }) => {
+  const failure = new Error('the build broke');
+  expect(await store.getOrCompute('id', () => undefined, { level })).toBeUndefined();
+  await expect(store.getOrCompute('id', () => Promise.reject(failure), { level })).rejects.toBe(failure);
+  expect(await store.has('id')).toBe(false);
+  await store.getOrCompute('id', () => null, { level, evictable: false });
+  expect(await store.getOrCompute('id', () => 'again', { level })).toBeNull();
+  expect(await store.status('id')).toMatchObject({ evictable: false });
+});
+
+everywhere('a waiter takes over from a builder that fails', async ({ store, master, level }) => {
+  const first = await startBuild(master, { level });
+  const waiter = store.getOrCompute('id', () => 'second', { level });
+  first.fail(new Error('the build broke'));
+  await expect(first.result).rejects.toThrow('the build broke');
+  expect([await waiter, await store.get('id')]).toEqual(['second', 'second']);
+});
+
+everywhere('a waiter takes over from a builder that is aborted', async ({ store, master, level }) => {
+  const controller = new AbortController();
+  const first = await startBuild(store, { level, signal: controller.signal });
+  const waiter = master.getOrCompute('id', () => 'second', { level });
+  controller.abort(new Error('no longer wanted'));
+  await expect(first.result).rejects.toThrow('no longer wanted');
+  expect(first.signal.aborted).toBe(true);
+  expect(await waiter).toBe('second');
+  first.finish('late');
+  expect(await store.get('id')).toBe('second');
+});
+
+everywhere('a put during the build wins, and waiters get it at once', async ({ store, master, level }) => {
+  const { result, finish } = await startBuild(store, { level });
+  const waiter = store.getOrCompute('id', () => 'waiter', { level });
+  await master.put('id', 'put', { level });
+  expect(await waiter).toBe('put');
+  finish('stale');
+  await result;
+  expect(await store.get('id')).toBe('put');
+});
+
+everywhere('a removal during the build wins', async ({ store, master, level }) => {
+  for (const remove of [() => master.remove('id'), () => store.removeAll({ prefix: 'i' })]) {
+    const { result, finish } = await startBuild(store, { level });
+    await remove();
+    finish('stale');
+    expect(await result).toBe('stale');
+    expect(await store.has('id')).toBe(false);
+  }
+});
+
+everywhere(
+  'a value that does not fit is still returned',
+  async ({ store, level }) => {
+    const bytes = bytesFor('id', 4 * MIB);
+    expectBytes(await store.getOrCompute('id', () => bytes, { level }), bytes);
+    expect(await store.has('id')).toBe(false);
+  },
+  withoutDisk,
+);

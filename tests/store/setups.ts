@@ -1,0 +1,82 @@
+// The behaviour suite runs each test under all of these. Between them they have every level, every way to reach a
+// store, and each of `dir`, compression and encryption both on and off.
+import { test } from 'vitest';
+import { attach, StorageLevel, type StorageLevelName, type Store, type StoreOptions } from '../../src/index.ts';
+import { connectAudited, ENCRYPTION_KEY, openAudited, openCluster, tempDir } from '../helpers/index.ts';
+
+type Door = 'embedded' | 'master' | 'joined' | 'connect' | 'connect over TLS' | 'connect by folder' | 'attach';
+type Feature = 'dir' | 'lz4' | 'snappy' | 'encrypted';
+
+const SETUPS: [Door, StorageLevelName, ...Feature[]][] = [
+  ['embedded', 'MEMORY_AND_DISK_SER'],
+  ['embedded', 'MEMORY_AND_DISK_SER', 'dir', 'lz4', 'encrypted'],
+  ['embedded', 'MEMORY_AND_DISK', 'snappy', 'encrypted'],
+  ['embedded', 'MEMORY_AND_DISK', 'dir'],
+  ['embedded', 'MEMORY_ONLY'],
+  ['embedded', 'MEMORY_ONLY_SER', 'dir', 'lz4'],
+  ['embedded', 'DISK_ONLY', 'encrypted'],
+  ['embedded', 'OFF_HEAP', 'dir', 'snappy'],
+  ['master', 'DISK_ONLY_2', 'dir'],
+  ['master', 'MEMORY_AND_DISK_2', 'encrypted'],
+  ['joined', 'MEMORY_AND_DISK_SER', 'dir', 'encrypted'],
+  ['joined', 'MEMORY_ONLY_2'],
+  ['joined', 'DISK_ONLY_3', 'lz4'],
+  ['connect', 'MEMORY_ONLY_SER_2'],
+  ['connect over TLS', 'MEMORY_AND_DISK_SER', 'snappy'],
+  ['connect by folder', 'MEMORY_AND_DISK', 'dir'],
+  ['attach', 'MEMORY_AND_DISK_SER', 'lz4'],
+  ['attach', 'MEMORY_AND_DISK_SER_2', 'dir'],
+];
+
+/** Each node has 3 MiB for bytes and 1 MiB for live objects. */
+const MEMORY = '4MB';
+
+export interface Setup {
+  /** The store under test. */
+  readonly store: Store;
+  /** The store of the master's node, which is `store` itself if that is embedded or the master. */
+  readonly master: Store;
+  readonly nodes: readonly Store[];
+  readonly level: StorageLevel;
+}
+
+async function open(door: Door, level: StorageLevel, features: Feature[]): Promise<Setup> {
+  const shared: StoreOptions = {
+    memory: MEMORY,
+    compression: features.find((feature) => feature === 'lz4' || feature === 'snappy'),
+    encryptionKey: features.includes('encrypted') ? ENCRYPTION_KEY : undefined,
+  };
+  const dirs = [0, 1, 2].map(() => (features.includes('dir') ? tempDir() : undefined));
+  const isAlone = level.replicas === 1 && ['embedded', 'connect by folder', 'attach'].includes(door);
+  const nodes = isAlone
+    ? [await openAudited({ ...shared, dir: dirs[0] })]
+    : await openCluster(Math.max(2, level.replicas), (index) => ({ ...shared, dir: dirs[index] }));
+  const [master] = nodes;
+  const doors = {
+    embedded: () => master,
+    master: () => master,
+    joined: () => nodes[1],
+    connect: () => connectAudited(master, shared),
+    'connect over TLS': () => connectAudited(master, { ...shared, sameHostSocket: false }),
+    'connect by folder': () => connectAudited({ dir: dirs[0] }, shared),
+    attach: () => attach(nodes.at(-1).handle()),
+  };
+  return { store: await doors[door](), master, nodes, level };
+}
+
+/** Defines one test for each setup whose level `applies`. Each ends with the audit of `helpers/stores.ts`. */
+export function everywhere(
+  title: string,
+  run: (setup: Setup) => Promise<void>,
+  applies: (level: StorageLevel) => boolean = () => true,
+): void {
+  for (const [door, name, ...features] of SETUPS) {
+    if (!applies(StorageLevel[name])) continue;
+    test(`${title} [${[door, name, ...features].join(', ')}]`, async () => {
+      await run(await open(door, StorageLevel[name], features));
+    });
+  }
+}
+
+export const withDisk = (level: StorageLevel) => level.useDisk;
+export const withoutDisk = (level: StorageLevel) => !level.useDisk;

@@ -7,8 +7,11 @@ import type { Seal } from '../codec/checksum.ts';
 import { FRAME_HEADER_BYTES, type FrameReader, frameLength } from '../codec/frames.ts';
 import { KeyList, WORD_BYTES } from '../codec/key.ts';
 import type { SerializerManager } from '../codec/serializer-manager.ts';
+import { weigh } from '../core/batches.ts';
 import type { Entries } from './entries.ts';
-import { weighRecord } from './value-list.ts';
+
+/** Sorted values lie all over the heap, so weighing each would cost more than encoding it. Light ones are sampled. */
+const WEIGH_INTERVAL = 16;
 
 /** Encodes entries into one growing buffer. */
 export class FrameEncoder {
@@ -42,10 +45,15 @@ export class FrameEncoder {
     const keyBytes = keys.sizeBytes / values.length;
     let from = 0;
     let decodedBytes = 0;
+    let valueBytes = 0;
     for (let to = 1; to <= values.length; to++) {
-      decodedBytes += keyBytes + weighRecord(values[to - 1]);
+      if (to % WEIGH_INTERVAL === 1 || valueBytes > this.#frameBytes / WEIGH_INTERVAL)
+        valueBytes = weigh(values[to - 1]);
+      decodedBytes += keyBytes + valueBytes;
       if (decodedBytes < this.#frameBytes && to < values.length) continue;
-      this.maxFrameBytes = Math.max(this.maxFrameBytes, Math.ceil(decodedBytes) + this.#addFrame(entries, from, to));
+      const encodedBytes = this.#addFrame(entries, from, to);
+      // The encoded size reveals a heavy value that the sample missed.
+      this.maxFrameBytes = Math.max(this.maxFrameBytes, encodedBytes + Math.max(Math.ceil(decodedBytes), encodedBytes));
       from = to;
       decodedBytes = 0;
     }

@@ -116,7 +116,7 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
       yield entries;
     }
     await this.#step(() => this.#writeBuffer());
-    if (this.#runs.length > 0) yield* mergeRuns(this.#operation, this.#runs, await this.#reserveForMerge());
+    if (this.#runs.length > 0) yield* mergeRuns(this.#operation, this.#runs, () => this.#reserveForMerge());
     this.close();
   }
 
@@ -239,13 +239,15 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
     }
   }
 
-  /** Returns how much memory the merge may use. */
+  /** Adds what it can to the merge's reservation, and returns how much memory the merge may use. */
   async #reserveForMerge(): Promise<number> {
     const readerBytes = this.#runs.reduce((most, run) => Math.max(most, run.readerBytes), 0);
     const wantedBytes = readerBytes * Math.min(this.#runs.length, MAX_MERGE_RUNS);
     let sizeBytes = Math.min(wantedBytes, Math.floor(this.#operation.context.pages.maxHeapBytes * MERGE_FRACTION));
-    while (!(await this.tryReserveHeap(sizeBytes)) && sizeBytes > MIN_HEAP_BYTES) sizeBytes = Math.floor(sizeBytes / 2);
-    return Math.max(sizeBytes, MIN_HEAP_BYTES);
+    while (sizeBytes > this.heapBytes && !(await this.tryReserveHeap(sizeBytes - this.heapBytes))) {
+      sizeBytes = sizeBytes > MIN_HEAP_BYTES ? Math.floor(sizeBytes / 2) : 0;
+    }
+    return Math.max(this.heapBytes, MIN_HEAP_BYTES);
   }
 }
 

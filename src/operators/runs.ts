@@ -61,17 +61,22 @@ export async function writeRun<V>(operation: Operation, batches: Source<Entries<
   }
 }
 
-/** Merges sorted runs and deletes them. If reading all at once would take more than `memoryBytes`, it takes passes. */
+/**
+ * Merges sorted runs and deletes them. If reading all at once would take more memory than `reserve` says there is, it
+ * takes passes. It asks before each, since other tasks may have spilled in the meantime.
+ */
 export async function* mergeRuns<V>(
   operation: Operation,
   allRuns: readonly Run<V>[],
-  memoryBytes: number,
+  reserve: () => Promise<number>,
 ): AsyncGenerator<Entries<V>> {
   const runs = [...allRuns];
   // Only neighbours are merged, so that equal keys stay in order, and no more of them than it takes.
-  for (let start = 0; countMergeable(runs, 0, memoryBytes) < runs.length; start++) {
-    if (start >= runs.length - 1) start = 0;
+  for (let start = 0; ; start++) {
+    const memoryBytes = await reserve();
     const surplus = runs.length - countMergeable(runs, 0, memoryBytes);
+    if (surplus === 0) break;
+    if (start >= runs.length - 1) start = 0;
     const count = Math.min(countMergeable(runs, start, memoryBytes), surplus + 1);
     const merged = await writeRun(operation, mergeOnce(runs.slice(start, start + count)));
     runs.splice(start, count, merged);

@@ -49,7 +49,7 @@ export class ValueList<V> {
 }
 
 /** `weigh`, with a short cut for the commonest record: a plain object of mostly primitives. */
-export function weighRecord(record: unknown): number {
+function weighRecord(record: unknown): number {
   if (typeof record !== 'object' || record?.constructor !== Object) return weigh(record);
   let bytes = FIELD_BYTES;
   for (const name in record) {

@@ -31,14 +31,17 @@ export async function countFlights(): Promise<number> {
   return Number((await parquetMetadataAsync(await asyncBufferFromFile(FLIGHTS_PATH))).num_rows);
 }
 
-/** Every flight. The columns of one row group of the file are in memory at a time, and rows are made as they are read. */
-export function readFlights(): Records<Flight> {
-  return Records.fromBatches(flightBatches());
+/**
+ * Every flight, or one of several parts that are each about as large. The columns of one row group of the file are in
+ * memory at a time, and rows are made as they are read.
+ */
+export function readFlights(part = 0, parts = 1): Records<Flight> {
+  return Records.fromBatches(flightBatches(part, parts));
 }
 
-async function* flightBatches(): AsyncGenerator<Flight[]> {
+async function* flightBatches(part: number, parts: number): AsyncGenerator<Flight[]> {
   const scan = await parquetScan({ file: await asyncBufferFromFile(FLIGHTS_PATH), compressors });
-  for (const range of scan.ranges) {
+  for (const range of scan.ranges.filter((_, index) => index % parts === part)) {
     const columns = await Promise.all(COLUMNS.map((column) => scan.readColumn({ column, ...range })));
     yield* Records.from(toRows(columns)).batches();
   }

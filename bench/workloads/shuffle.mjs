@@ -25,7 +25,12 @@ async function run(workload, { memory, plan, map, reduce, sample, verify }) {
     Promise.all(Array.from({ length: TASKS }, (_, index) => pool.run({ ...plan, handle, shuffle, index }, { name })));
   await measure(async () => {
     const start = performance.now();
-    const shuffle = await store.createShuffle({ maps: TASKS, partitions: TASKS, level: 'DISK_ONLY', sample: sample?.() });
+    const shuffle = await store.createShuffle({
+      maps: TASKS,
+      partitions: TASKS,
+      level: 'DISK_ONLY',
+      sample: sample?.(),
+    });
     await stage(map, shuffle);
     verify(await stage(reduce, shuffle));
     const seconds = since(start);
@@ -68,7 +73,10 @@ function sortScenario(workload, total, memory, order = 'random') {
       for (let i = 0; i < total; i++) sum += byteSum(sortKey(i, plan)) + byteSum(sortValue(i));
       const sample = () => Array.from({ length: SAMPLE_KEYS }, (_, i) => sortKey(hash(i, 7) % total, plan));
       const verify = (results) => {
-        check(results.every((result, i) => i === 0 || results[i - 1].last <= result.first), 'order of partitions');
+        check(
+          results.every((result, i) => i === 0 || results[i - 1].last <= result.first),
+          'order of partitions',
+        );
         checkTotals(results, { count: total, sum });
       };
       return run(workload, { memory, plan, map: 'mapRows', reduce: 'checkRows', sample, verify });

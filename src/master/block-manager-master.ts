@@ -87,6 +87,11 @@ export class BlockManagerMaster {
     return nodes.filter((peer) => !peer.isDraining && peer.node.id !== nodeId).map((peer) => peer.node);
   }
 
+  /** @internal How many replicas a put could have now, at a level with or without disk. */
+  async countTargets(useDisk: boolean, signal?: AbortSignal): Promise<number> {
+    return this.#ask('getTargetCount', { useDisk }, signal);
+  }
+
   /** Who a live node is and where it listens, or `undefined`. */
   async getExecutorEndpointRef(node: NodeRef, options: WaitOptions = {}): Promise<BlockManagerId | undefined> {
     const nodeId = nodeIdOf(node);

@@ -93,6 +93,10 @@ export class MasterQueries {
     return this.#master.members.live().map(({ node, isDraining }) => ({ node, isDraining }));
   }
 
+  getTargetCount({ useDisk }: { useDisk: boolean }): number {
+    return this.#master.members.targets().filter(({ keepsDisk }) => keepsDisk || !useDisk).length;
+  }
+
   getMemoryStatus(): MemoryStatus[] {
     return this.#master.members.live().map((member) => {
       const maxBytes = this.#statsOf(member)?.memory.maxBytes ?? 0;

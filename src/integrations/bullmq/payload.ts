@@ -1,0 +1,49 @@
+import { randomUUID } from 'node:crypto';
+import { Readable } from 'node:stream';
+import type { BlockStatus } from '../../core/block-status.ts';
+import { checkOptions } from '../../core/checks.ts';
+import { parseLevel, StorageLevel } from '../../core/storage-level.ts';
+import type { PersistOptions } from '../../store/put-options.ts';
+import type { Store } from '../../store/store.ts';
+
+/** The options of `putPayload`. The defaults are a week's life, and two replicas where there are two nodes. */
+export type PayloadOptions = PersistOptions;
+
+/** Stands for a payload in a job's data. */
+export interface PayloadRef {
+  /** The id of its block, for `store.get`, `stream`, `values`, `pin` and `remove`. */
+  readonly id: string;
+  /** The length of its content. */
+  readonly sizeBytes: number;
+}
+
+/**
+ * Stores what is too large for a job's data, or would not survive JSON. A stream of bytes is stored as `putStream` does,
+ * any other stream, generator or `Records` as `putValues` does, and all else, arrays included, as one value.
+ */
+export async function putPayload(store: Store, source: unknown, options: PayloadOptions = {}): Promise<PayloadRef> {
+  checkOptions('putPayload', options, ['level', 'replicas', 'ttl', 'signal']);
+  const id = `payload/${randomUUID()}`;
+  const replicas = options.replicas ?? (await defaultReplicas(store, options));
+  const { sizeBytes } = await put(store, id, source, { ...options, replicas, ttl: options.ttl ?? '7d' });
+  return { id, sizeBytes };
+}
+
+async function defaultReplicas(store: Store, { level, signal }: PayloadOptions): Promise<number> {
+  const { replicas, useDisk } = parseLevel(level ?? StorageLevel.MEMORY_AND_DISK_SER);
+  if (replicas > 1) return replicas;
+  return (await store.master.countTargets(useDisk, signal)) > 1 ? 2 : 1;
+}
+
+function put(store: Store, id: string, source: unknown, options: PayloadOptions): Promise<BlockStatus> {
+  if (source instanceof ReadableStream || (source instanceof Readable && !source.readableObjectMode)) {
+    return store.putStream(id, source, options);
+  }
+  const isSequence =
+    typeof source === 'object' && source !== null && (Symbol.asyncIterator in source || isIterator(source));
+  return isSequence ? store.putValues(id, source as Iterable<unknown>, options) : store.put(id, source, options);
+}
+
+function isIterator(source: object): boolean {
+  return Symbol.iterator in source && 'next' in source;
+}

@@ -43,16 +43,20 @@ export function abortable<T>(
 
 const TURN_MS = 4;
 let turnEndsAt = 0;
+let nextTurn: Promise<void> | undefined;
 
 /** Await this between steps of long work: it lets the event loop run once the thread has been busy for a few ms. */
 export function breathe(): MaybePromise<void> {
   if (performance.now() < turnEndsAt) return;
-  return new Promise((resolve) =>
+  // All who wait share one turn. With one each, they would run back to back before any timer or socket.
+  nextTurn ??= new Promise((resolve) =>
     setImmediate(() => {
       turnEndsAt = performance.now() + TURN_MS;
+      nextTurn = undefined;
       resolve();
     }),
   );
+  return nextTurn;
 }
 
 /** For tidying that nobody waits for. It starts once the caller has returned, and its failure is not an error. */

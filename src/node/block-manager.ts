@@ -1,4 +1,4 @@
-import { andThen, type MaybePromise } from '../core/async.ts';
+import { andThen, breathe, type MaybePromise } from '../core/async.ts';
 import { type BlockKey, showKey } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
 import type { BlockReader, Blocks, BlockWriter, Content, Directory, Note, WritePolicy } from '../core/blocks.ts';
@@ -52,6 +52,9 @@ export class BlockManager implements Blocks {
     const { storage, members } = this.#master;
     const block = findReadable(this.#master, key);
     if (block === undefined) return void storage.counters.countRead(key, 'miss', 0);
+    // A small read from disk is synchronous, so a loop of them would otherwise never let the event loop run.
+    const pause = block.memory === undefined ? breathe() : undefined;
+    if (pause instanceof Promise) return pause.then(() => this.open(key, signal));
     // A copy on disk may turn out to be damaged, and the cluster's reader can then turn to another.
     const mayNeedOthers = block.memory === undefined && holdersOf(block).length > 0;
     if (mayNeedOthers && this.cluster !== undefined) return this.cluster.open(key, signal);

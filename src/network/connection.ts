@@ -40,6 +40,11 @@ export class Connection {
   readonly #writer: FrameWriter;
   readonly #outgoing: OutgoingCalls;
   readonly #incoming: IncomingCalls;
+  readonly #remote: Remote<Record<string, (args: unknown) => unknown>> = {
+    call: (method, args, options) => this.#outgoing.call(method, args, false, options),
+    fetch: (method, args, options) => this.#outgoing.call(method, args, true, options) as Promise<never>,
+    notify: (method, args) => this.#outgoing.notify(method, args),
+  };
   readonly #closeListeners: ((reason: BlockyardError) => void)[] = [];
   readonly #closedError: ConnectionOptions['closedError'];
   #closeReason: BlockyardError | undefined;
@@ -73,13 +78,7 @@ export class Connection {
 
   /** The methods that the other end serves. Once the connection has closed, calls are `ERR_CONNECTION`. */
   remote<Api>(): Remote<Api> {
-    const outgoing = this.#outgoing;
-    const remote: Remote<Record<string, (args: unknown) => unknown>> = {
-      call: (method, args, options) => outgoing.call(method, args, false, options),
-      fetch: (method, args, options) => outgoing.call(method, args, true, options) as Promise<never>,
-      notify: (method, args) => outgoing.notify(method, args),
-    };
-    return remote as Remote<Api>;
+    return this.#remote as Remote<Api>;
   }
 
   /** Calls `listener` once, when the connection closes, or now if it has. */

@@ -1,4 +1,4 @@
-import type { OnReadOpts } from 'node:net';
+import { type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
 import { ignore } from '../core/async.ts';
 import { KIB } from '../core/units.ts';
 
@@ -36,5 +36,18 @@ export class Inlet {
         return true;
       },
     };
+  }
+
+  /**
+   * A socket that reads with `onread`, in place of one that was accepted paused. A server has no such option, and
+   * without it every 64 KiB is a new buffer, which makes the collector the main cost of receiving. So the descriptor
+   * is moved by way of the `handle` option, with which `net.Server` itself makes its sockets.
+   */
+  adopt(accepted: Socket): Socket {
+    const owner = accepted as Socket & { _handle: unknown };
+    const handle = owner._handle;
+    owner._handle = null;
+    accepted.destroy();
+    return new Socket({ handle, onread: this.onread() } as SocketConstructorOpts);
   }
 }

@@ -63,7 +63,9 @@ export async function listen(options: ListenOptions, onConnection: OnConnection)
   server.on('connection', (socket: Socket) => handshakes.begin(socket));
   server.on('secureConnection', (socket) => {
     handshakes.succeed(socket);
-    acceptor.accept(socket, { isLocal: false, localHost: socket.localAddress, timeoutMs });
+    const inlet = new Inlet();
+    socket.on('data', (chunk) => inlet.sink.push(chunk));
+    acceptor.accept(socket, inlet, { isLocal: false, localHost: socket.localAddress, timeoutMs });
   });
   try {
     await once(server.listen({ host, port, exclusive: true }), 'listening');
@@ -93,7 +95,10 @@ function serveLocal(
   onConnection: OnConnection,
 ): LocalListener {
   const acceptor = new Acceptor(local.server, greeting, onConnection);
-  local.serve((socket) => acceptor.accept(socket, { isLocal: true, timeoutMs }));
+  local.serve((socket) => {
+    const inlet = new Inlet();
+    acceptor.accept(inlet.adopt(socket), inlet, { isLocal: true, timeoutMs });
+  });
   return {
     path: local.path,
     close() {
@@ -116,18 +121,19 @@ class Acceptor {
     this.#server = server;
     this.#greeting = greeting;
     this.#onConnection = onConnection;
-    server.maxConnections = MAX_CONNECTIONS;
     // A failed accept, as when descriptors run out, costs only that connection.
     server.on('error', ignore);
   }
 
-  accept(socket: Socket, options: ConnectionOptions): void {
-    const inlet = new Inlet();
+  accept(socket: Socket, inlet: Inlet, options: ConnectionOptions): void {
+    if (this.#sockets.size === MAX_CONNECTIONS) {
+      socket.destroy();
+      return;
+    }
     const stopDeadline =
       options.timeoutMs === undefined ? ignore : startDeadline(options.timeoutMs, () => socket.destroy());
     this.#sockets.set(socket, undefined);
     socket.unref();
-    socket.on('data', (chunk) => inlet.sink.push(chunk));
     socket.on('error', () => socket.destroy());
     socket.on('close', () => {
       stopDeadline();

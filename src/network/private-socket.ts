@@ -21,10 +21,10 @@ const net = () => process.getBuiltinModule('node:net');
 
 /** Listens as soon as it is made, and does not keep the process alive. Its folder is removed at exit at the latest. */
 export class PrivateSocket {
-  readonly server: Server = net().createServer().unref();
+  readonly server: Server = net().createServer({ pauseOnConnect: true }).unref();
   readonly path: string;
   readonly #early: Socket[] = [];
-  #onSocket: (socket: Socket) => void = (socket) => this.#early.push(socket.on('error', ignore));
+  #onSocket: (socket: Socket) => void = (socket) => this.#early.push(socket);
 
   constructor() {
     this.server.on('error', ignore).on('connection', (socket) => this.#onSocket(socket));
@@ -38,10 +38,10 @@ export class PrivateSocket {
     throw cannotListen();
   }
 
-  /** Hands over each socket that connects, those that already have among them. */
+  /** Hands over, paused, each socket that connects, those that already have among them. */
   serve(onSocket: (socket: Socket) => void): void {
     this.#onSocket = onSocket;
-    for (const socket of this.#early.splice(0)) if (!socket.destroyed) onSocket(socket);
+    for (const socket of this.#early.splice(0)) onSocket(socket);
   }
 
   remove(): void {

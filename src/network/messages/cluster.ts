@@ -1,9 +1,10 @@
 // What the processes of a cluster say to each other. Everything here is plain JSON.
 import type { BlockKey } from '../../core/block-id.ts';
-import type { BlockManagerId, BlockStatus } from '../../core/block-status.ts';
+import type { BlockManagerId } from '../../core/block-status.ts';
 import type { StoreStats } from '../../core/stats.ts';
 import type { BlockExtras } from '../../storage/block-info.ts';
 import type { DiskVerdict } from '../../storage/verify.ts';
+import type { PackedCommit, PackedStatus } from './commit.ts';
 import type { BlockOffer, Handle } from './transfer.ts';
 
 /** Names one copy of a block, on whichever node. */
@@ -98,7 +99,7 @@ export type BlockMessages = {
   /** The first of `WRITE_IDS_PER_LEASE` write ids, which can be committed only on this connection. */
   leaseWriteIds(args: undefined): number;
   getTargets(args: undefined): Targets;
-  commit(request: CommitRequest): BlockStatus | undefined;
+  commit(request: PackedCommit): PackedStatus | undefined;
   /** A small block that the master's own node holds comes with the answer, as its payload. */
   locate(key: BlockKey): Location | BlockOffer | undefined;
   /** A reader found the copy damaged or gone. */

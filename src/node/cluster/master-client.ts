@@ -13,6 +13,7 @@ import {
   type Targets,
   WRITE_IDS_PER_LEASE,
 } from '../../network/messages/cluster.ts';
+import { packCommit, unpackStatus } from '../../network/messages/commit.ts';
 import type { Link } from '../remote/link.ts';
 import { type OfferedBlock, TransferClient } from '../remote/transfer-client.ts';
 
@@ -102,8 +103,9 @@ export class RemoteMasterClient implements MasterClient {
   }
 
   /** Never sent twice: a repeat could land after another writer's commit, and bring back what that had replaced. */
-  commit(request: CommitRequest, signal?: AbortSignal): Promise<BlockStatus | undefined> {
-    return this.#link.run((connection) => masterAt(connection).call('commit', request, { signal }), 'once', signal);
+  async commit(request: CommitRequest, signal?: AbortSignal): Promise<BlockStatus | undefined> {
+    const commit = (connection: Connection) => masterAt(connection).call('commit', packCommit(request), { signal });
+    return unpackStatus(request.key, await this.#link.run(commit, 'once', signal));
   }
 
   locate(key: BlockKey, signal?: AbortSignal): MaybePromise<Location | OfferedBlock | undefined> {

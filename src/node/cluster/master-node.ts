@@ -1,4 +1,4 @@
-import { ignore } from '../../core/async.ts';
+import { andThen, ignore } from '../../core/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
 import { KIB } from '../../core/units.ts';
 import type { BlockManagerInfo } from '../../master/block-manager-info.ts';
@@ -12,6 +12,7 @@ import { Torrent } from '../../master/torrent.ts';
 import type { Connection } from '../../network/connection.ts';
 import { listen } from '../../network/listen.ts';
 import type { BlockMessages, Endpoint, NodeMessages, StorageMessages } from '../../network/messages/cluster.ts';
+import { packStatus, unpackCommit } from '../../network/messages/commit.ts';
 import { verifyDisk } from '../../storage/verify.ts';
 import type { Backend } from '../backend.ts';
 import { answerLocally, type LocalNode, masterBackend } from '../local-node.ts';
@@ -128,7 +129,7 @@ function serveMaster(
     hello: () => blocks.hello(),
     leaseWriteIds: () => blocks.leaseWriteIds(),
     getTargets: () => blocks.getTargets(),
-    commit: (request) => blocks.commit(request),
+    commit: (request) => andThen(blocks.commit(unpackCommit(request)), packStatus),
     locate: (key) => locateOrSend(master, key, member.member, host),
     withdrawCopy: (withdrawal) => blocks.withdrawCopy(withdrawal),
     registerBlockManager: (registration) => member.registerBlockManager(registration),

@@ -71,6 +71,11 @@ export class Connection {
     return this.#closeReason !== undefined;
   }
 
+  /** Whether new calls and notices would have to queue. Whoever sends notices without end must drop them meanwhile. */
+  get isCongested(): boolean {
+    return this.#outgoing.isWindowFull;
+  }
+
   /** Adds the methods that the other end may call. */
   serve<Api>(handlers: Handlers<Api>): void {
     for (const [method, handler] of Object.entries(handlers)) this.#incoming.handlers.set(method, handler as Handler);

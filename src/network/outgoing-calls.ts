@@ -59,6 +59,10 @@ export class OutgoingCalls {
     this.#onBusyChange = onBusyChange;
   }
 
+  get isWindowFull(): boolean {
+    return this.#windowBytes >= WINDOW_BYTES;
+  }
+
   /** Whether the other end owes a reply, or the credit that something is waiting for. */
   get isOwed(): boolean {
     return this.#sentById.length > this.#freeIds.length || !this.#awaitingWindow.isEmpty;

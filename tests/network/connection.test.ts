@@ -65,14 +65,16 @@ describe.each([
   test('calls and notices beyond the window wait at the caller, and start in order', async () => {
     const gate = deferred();
     const started = [];
-    const { remote } = await serving({ hold: ([n]) => started.push(n) && gate.promise });
+    const { client, remote } = await serving({ hold: ([n]) => started.push(n) && gate.promise });
     const padding = 'x'.repeat(4000);
     const calls = Array.from({ length: 12_000 }, (_, n) => remote[n % 3 ? 'notify' : 'call']('hold', [n, padding]));
     await vi.waitUntil(() => started.length > 7000, 10_000);
     expect(started.length).toBeLessThan(8000);
+    expect(client.isCongested).toBe(true);
     gate.resolve();
     await Promise.all([...calls, remote.call('hold', [12_000])]);
     expect(started.every((n, index) => n === index) && started.length).toBe(12_001);
+    expect(client.isCongested).toBe(false);
   });
 
   test('a small call overtakes a long queue of transfers', async () => {

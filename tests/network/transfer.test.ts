@@ -103,6 +103,23 @@ describe.each([
     expect(sink.abort).not.toHaveBeenCalled();
   });
 
+  test('many writers to a slow sink get only a few writes ahead of it, in all', async () => {
+    const { host, transfers } = await setUp();
+    const gate = deferred();
+    const sinks = Array.from({ length: 40 }, () => ({ ...recordingSink(), write: vi.fn(() => gate.promise) }));
+    let returned = 0;
+    const writing = sinks.map(async (sink) => {
+      const writer = transfers.writer(host.offerSink(sink));
+      await writer.write(patterned(1000));
+      returned++;
+      await writer.finish();
+    });
+    await vi.waitUntil(() => sinks.every(({ write }) => write.mock.calls.length === 1), 10_000);
+    expect(returned).toBe(16);
+    gate.resolve();
+    await Promise.all(writing);
+  });
+
   test('after a failed write nothing more is written, and the sink is aborted instead of finished', async () => {
     const { host, transfers } = await setUp();
     const sink = recordingSink();

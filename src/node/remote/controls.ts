@@ -18,12 +18,16 @@ export function serveControls(connection: Connection, controls: Controls): void 
   let unsubscribe = ignore;
   connection.onClose(() => unsubscribe());
   const subscriber = connection.remote<EventMessages>();
+  // A subscriber that has stopped reading, as an idle thread of a pool has, must not fill this process's memory.
+  const forward: EventListener = (event) => {
+    if (!connection.isCongested) subscriber.notify('event', event);
+  };
   connection.serve<ControlMessages>({
     askMaster: ({ name, args }, { signal }) => controls.askMaster(name as keyof MasterCalls, args as never, signal),
     stats: () => controls.stats(),
     setSubscribed: (isSubscribed) => {
       unsubscribe();
-      unsubscribe = isSubscribed ? controls.events.subscribe((event) => subscriber.notify('event', event)) : ignore;
+      unsubscribe = isSubscribed ? controls.events.subscribe(forward) : ignore;
     },
   });
 }

@@ -10,6 +10,9 @@ import { borrowPayload, returnPayload } from '../../network/payload-pool.ts';
 
 /** How many frames of one read or write are under way at once. */
 const LANES = 4;
+/** Copies lie outside the memory budget, so all the writers of a thread share this many. */
+const MAX_COPIES = 16;
+let copies = 0;
 
 /** One version of a block that is, or has just come from, the other end. */
 export interface OfferedBlock {
@@ -116,14 +119,18 @@ export class RemoteWriter {
 
   /** The caller may reuse `bytes` once this settles. */
   async write(bytes: Uint8Array): Promise<void> {
-    if (bytes.length > MAX_PAYLOAD_BYTES) {
+    if (bytes.length > MAX_PAYLOAD_BYTES || copies === MAX_COPIES) {
       await inFrames(bytes.length, (start, end) => this.#send(bytes.subarray(start, end)));
       return;
     }
     // A copy costs far less than waiting out a round trip for each write.
     const copy = borrowPayload(bytes.length);
     copyBytes(bytes, copy, 0);
-    const sending = this.#send(copy).finally(() => returnPayload(copy));
+    copies++;
+    const sending = this.#send(copy).finally(() => {
+      copies--;
+      returnPayload(copy);
+    });
     sending.catch(ignore);
     if (this.#underWay.push(sending) >= LANES) await this.#underWay.shift();
   }

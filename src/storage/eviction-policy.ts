@@ -136,7 +136,7 @@ export class EvictionPolicy {
     if (neededBytes > this.#trial.bytes + this.#main.bytes + this.#parked.bytes) return undefined;
     this.#uncontestedBytes = 0;
     if (spareHot) this.#advancePeriod();
-    const mayTake = spareHot ? (block: BlockInfo) => !this.#isHot(block) && mayEvict(block) : mayEvict;
+    const mayTake = spareHot ? (block: BlockInfo) => !this.#spares(block) && mayEvict(block) : mayEvict;
     const victims: BlockInfo[] = [];
     let foundBytes = 0;
     while (foundBytes < neededBytes) {
@@ -156,14 +156,16 @@ export class EvictionPolicy {
   }
 
   #nextVictim(mayTake: (block: BlockInfo) => boolean): BlockInfo | undefined {
-    this.#unpark(mayTake, 1);
-    for (;;) {
+    let victim = this.#unpark(mayTake, 1);
+    while (victim === undefined) {
       const block = this.#nextInLine();
       if (block === undefined) {
-        if (!this.#unpark(mayTake, MAX_REPEATED_REFUSALS)) return undefined;
-      } else if (mayTake(block)) return block;
+        victim = this.#unpark(mayTake, MAX_REPEATED_REFUSALS);
+        if (this.#trial.length + this.#main.length === 0) break;
+      } else if (mayTake(block)) victim = block;
       else this.#move(block, (block.evictionState & PLACE) | PARKED);
     }
+    return victim;
   }
 
   /** The block that is least worth keeping. Those that it passes on the way are promoted or go round again. */
@@ -189,18 +191,24 @@ export class EvictionPolicy {
     return block;
   }
 
-  /** Asks about parked blocks in turn, and sends the first that may now be taken back to the front of its queue. */
-  #unpark(mayTake: (block: BlockInfo) => boolean, maxRefusals: number): boolean {
-    for (let left = Math.min(maxRefusals, this.#parked.length); left > 0; left--) {
+  /** The first parked block that may now be taken. Those with reads to their name go back to their queues instead. */
+  #unpark(mayTake: (block: BlockInfo) => boolean, maxRefusals: number): BlockInfo | undefined {
+    for (let left = Math.min(maxRefusals, this.#parked.length); left > 0 && this.#parked.length > 0; ) {
       const block = this.#parked.oldest as BlockInfo;
-      if (mayTake(block)) {
-        this.#detach(block);
-        this.#prepend(block);
-        return true;
-      }
-      this.#move(block, block.evictionState & PLACE);
+      if (!mayTake(block)) {
+        this.#move(block, block.evictionState & PLACE);
+        left--;
+      } else if ((block.evictionState & READS) === 0) return block;
+      else this.#move(block, block.evictionState & MAIN);
     }
-    return false;
+    return undefined;
+  }
+
+  /** A hot block gets back the reads that it spent on coming up for eviction, or the next requester would take it. */
+  #spares(block: BlockInfo): boolean {
+    if (!this.#isHot(block)) return false;
+    block.evictionState |= READS;
+    return true;
   }
 
   /** Whether the block was evicted, yet last used later than the block that `main` would give up for it. */

@@ -86,8 +86,9 @@ export class MemoryStaging {
     const stepBytes = Math.min(MAX_PIECE_BYTES, Math.max(FIRST_PIECE_BYTES, Math.ceil(this.#capacityBytes * GROWTH)));
     const wantedBytes = Math.max(missingBytes, hintedBytes > 0 ? hintedBytes : stepBytes);
     let extents = await manager.allocatePieces(wantedBytes, this.#requester);
-    // A block that has no disk to go to takes the last bytes too.
-    if (!this.#requester.spareHot) extents ??= await manager.allocatePieces(missingBytes, this.#requester);
+    // A block that has no disk to go to takes the last bytes too, but evicts nothing if it is not expected to fit.
+    const mayFit = this.#sizeHintBytes <= manager.offHeap.maxBytes || missingBytes <= manager.offHeap.freeBytes;
+    if (!this.#requester.spareHot && mayFit) extents ??= await manager.allocatePieces(missingBytes, this.#requester);
     if (extents === undefined) return false;
     for (const extent of extents) this.#extents.push(extent);
     this.#capacityBytes += this.#store.sizeOf(extents);

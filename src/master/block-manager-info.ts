@@ -51,14 +51,14 @@ export class BlockManagerInfo {
     return this.state === 'live' || this.state === 'awaited';
   }
 
-  charge(block: BlockInfo, tiers: number): void {
+  charge(block: BlockInfo, sizeBytes: number, tiers: number): void {
     this.blocks.add(block);
-    this.#account(block.sizeBytes, tiers, 1);
+    this.#account(sizeBytes, tiers, 1);
   }
 
-  refund(block: BlockInfo, tiers: number): void {
+  refund(block: BlockInfo, sizeBytes: number, tiers: number): void {
     this.blocks.delete(block);
-    this.#account(block.sizeBytes, tiers, -1);
+    this.#account(sizeBytes, tiers, -1);
   }
 
   /** Never rejects: a node that misses this learns of its garbage when it next registers. */

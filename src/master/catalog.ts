@@ -38,7 +38,14 @@ export class Catalog {
     this.#storage = storage;
     this.#members = members;
     this.claims = new Claims(nextId);
-    storage.listener = { moved: (block) => this.#announce(block), drop: (block) => this.#drop(block) };
+    storage.listener = {
+      moved: (block) => this.#announce(block),
+      resized: (block, previousBytes) => {
+        this.#account(block, 'refund', previousBytes);
+        this.#account(block, 'charge');
+      },
+      drop: (block) => this.#drop(block),
+    };
     for (const block of storage.locks.index.values()) {
       this.#link(block);
       // Uses are not recorded, so after a restart an idle block gets its full time again.
@@ -263,8 +270,8 @@ export class Catalog {
     this.#account(block, 'refund');
   }
 
-  #account(block: BlockInfo, action: 'charge' | 'refund'): void {
-    for (const holder of holdersOf(block)) this.#members.ofHolder(holder)?.[action](block, tiersOf(holder));
+  #account(block: BlockInfo, action: 'charge' | 'refund', sizeBytes = block.sizeBytes): void {
+    for (const holder of holdersOf(block)) this.#members.ofHolder(holder)?.[action](block, sizeBytes, tiersOf(holder));
   }
 
   #announce(block: BlockInfo): void {

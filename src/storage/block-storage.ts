@@ -25,6 +25,8 @@ export const ON_DISK = 2;
 export interface StorageListener {
   /** The block moved between memory and disk. */
   moved(block: BlockInfo): void;
+  /** Live objects were serialized, and the block's size is no longer an estimate. */
+  resized?(block: BlockInfo, previousBytes: number): void;
   /** The block must leave the index, if it is still there, to make room. */
   drop(block: BlockInfo): MaybePromise<unknown>;
 }
@@ -139,6 +141,12 @@ export class BlockStorage {
   discard({ memory, disk }: Staged): void {
     if (memory !== undefined) this.memory.free(memory);
     if (disk !== undefined && !(disk instanceof Uint8Array)) disk.release();
+  }
+
+  resize(block: BlockInfo, sizeBytes: number): void {
+    const previousBytes = block.sizeBytes;
+    block.sizeBytes = sizeBytes;
+    this.listener.resized?.(block, previousBytes);
   }
 
   noteMoved(block: BlockInfo): void {

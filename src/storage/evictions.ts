@@ -160,7 +160,7 @@ export class Evictions {
     try {
       await locks.withWriteLock(victim.key, async () => {
         if (!locks.isCurrent(victim)) return;
-        victim.sizeBytes = staged?.sizeBytes ?? victim.sizeBytes;
+        if (staged !== undefined) this.#storage.resize(victim, staged.sizeBytes);
         await disk.save(victim, isInline ? memory.arena.view(entry, 0, victim.sizeBytes) : staged?.disk, undefined);
         counters.countSpill(victim.sizeBytes);
       });

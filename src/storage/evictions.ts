@@ -31,6 +31,8 @@ export class Evictions {
   readonly #storage: BlockStorage;
   /** Each resolves to whether the victim's memory is no longer in the way. None rejects. */
   readonly #inProgress = new Map<BlockInfo, Promise<boolean>>();
+  /** The batch of small victims that is being spilled. Other small requests wait for it, rather than start their own. */
+  #batch: Promise<boolean> | undefined;
   /** The unroller that is on its way to disk. Whoever else is short of memory waits for the same one. */
   #overflow: Promise<boolean> | undefined;
 
@@ -44,13 +46,23 @@ export class Evictions {
   }
 
   evict(pool: MemoryPool, neededBytes: number, requester: Requester): MaybePromise<boolean> {
-    let victims = this.#select(pool, neededBytes, requester, true);
-    if (victims === undefined) return this.#awaitOthers(pool, neededBytes);
     const batchBytes = Math.min(SPILL_BATCH_BYTES, pool.maxBytes * SPILL_BATCH_FRACTION);
-    const isBatchWorthwhile =
-      neededBytes < batchBytes / 4 && requester.use === 'storage' && this.#needsWrite(victims[0]);
-    if (isBatchWorthwhile) victims = this.#select(pool, batchBytes, requester, true) ?? victims;
+    const isSmall = neededBytes < batchBytes / 4 && requester.use === 'storage';
+    if (isSmall && this.#batch !== undefined) return this.#batch;
+    const victims = this.#select(pool, neededBytes, requester, true);
+    if (victims === undefined) return this.#awaitOthers(pool, neededBytes);
+    if (!isSmall || !this.#needsWrite(victims[0]))
+      return this.#evictOrTurnToOthers(victims, pool, neededBytes, requester);
 
+    const batch = this.#select(pool, batchBytes, requester, true) ?? victims;
+    const outcome = Promise.resolve(this.#evictOrTurnToOthers(batch, pool, neededBytes, requester));
+    this.#batch = outcome.finally(() => {
+      this.#batch = undefined;
+    });
+    return this.#batch;
+  }
+
+  #evictOrTurnToOthers(victims: readonly BlockInfo[], pool: MemoryPool, neededBytes: number, requester: Requester) {
     const outcome = this.#evictAll(victims);
     if (outcome === true) return true;
     return outcome.then((hasFreed) => {

@@ -1,6 +1,6 @@
 // What a user's own serializer and compression have in common: a name, which is stored with all that they write.
+import { types } from 'node:util';
 import { BlockyardError, invalidOption, show } from '../core/errors.ts';
-
 import { corrupt } from './corrupt.ts';
 
 const MAX_NAME_BYTES = 255;
@@ -27,6 +27,6 @@ export function afterLabel(option: string, bytes: Buffer, expected: Buffer | und
 }
 
 export function checkOutput(call: string, output: unknown): Uint8Array {
-  if (output instanceof Uint8Array) return output;
+  if (types.isUint8Array(output)) return output;
   throw invalidOption(`the result of ${call}`, 'a Buffer or Uint8Array', output);
 }

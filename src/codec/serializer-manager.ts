@@ -7,7 +7,7 @@ import { FRAME_HEADER_BYTES, FrameReader, frameLength } from './frames.ts';
 import { afterLabel } from './plugin.ts';
 import { UserSerializer } from './user-serializer.ts';
 import { type Binary, bytesOf, wrapBytes } from './values/binary.ts';
-import { checkValue } from './values/check-value.ts';
+import { checkValue, suggestsExtras } from './values/check-value.ts';
 import { Encoder } from './values/encoder.ts';
 import { MAX_VALUE_BYTES } from './values/format.ts';
 import { encodingOf } from './values/kinds.ts';
@@ -47,7 +47,7 @@ export class SerializerManager {
   /** A view of the caller's own memory for a raw encoding, and otherwise fresh bytes. */
   encode(value: unknown, encoding: Encoding): Uint8Array {
     if (isRaw(encoding)) return bytesOf(value as Binary);
-    const out = Encoder.acquire();
+    const out = Encoder.acquire(true);
     try {
       this.#startValues(out, Layout.Value);
       writeValue(out, 'value', this.#serializer ? this.#serializer.pack(value) : value);
@@ -71,12 +71,21 @@ export class SerializerManager {
   /** Throws what `encode` would for a value that cannot be stored. */
   check(value: unknown): void {
     if (this.#serializer) this.#serializer.pack(value);
-    else checkValue('value', value);
+    else checkValue('value', value, true);
+  }
+
+  /** Throws what `encodeBatch` would for a record that cannot be stored. */
+  checkBatch(records: readonly unknown[]): void {
+    const seeksExtras = this.#serializer === undefined && suggestsExtras(records);
+    for (const record of records) {
+      if (this.#serializer) this.#serializer.pack(record);
+      else checkValue('record', record, seeksExtras);
+    }
   }
 
   /** Frames of about 1 MiB at most, unless one record is larger. Each is valid until the iterator moves or is closed. */
   *encodeBatch(records: readonly unknown[]): Iterable<Uint8Array> {
-    const out = Encoder.acquire();
+    const out = Encoder.acquire(this.#serializer === undefined && suggestsExtras(records));
     try {
       this.#frameRecords = Math.max(this.#frameRecords, MIN_FIRST_FRAME_RECORDS);
       for (let start = 0; start < records.length; ) {

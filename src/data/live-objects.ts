@@ -32,7 +32,7 @@ export class LiveBatch implements LiveObject {
   readonly #serializers: SerializerManager;
 
   constructor(serializers: SerializerManager, records: readonly unknown[]) {
-    for (const record of records) serializers.check(record);
+    serializers.checkBatch(records);
     this.#serializers = serializers;
     this.value = records.slice();
     this.estimatedBytes = aligned(estimateSize(this.value) + OVERHEAD_BYTES);

@@ -17,6 +17,7 @@ test.each([
   ['a regular expression', '18 0261 0267 0000000000000000', /a/g],
   ['holes', '1a 03 01 1201 11', Object.assign(new Array(3), { 1: true })],
   ['an object, a map and a set', '1b 01 0261 1d 01 01 1e 01 11', { a: new Map([[null, new Set([true])]]) }],
+  ['an array with a name', '21 19 01 01 01 0261 11', Object.assign([null], { a: true })],
   ['a graph', '1f 19 02 1c 00 20 01', [Object.create(null), Object.create(null)]],
 ])('a row of %s', (_, row, value) => {
   assertExact(codec.decode(Encoding.Value, hex(`01 ${row}`)), value);

@@ -25,10 +25,18 @@ export const BINARY_TYPES = new Map<Encoding, ViewType>([
   [Encoding.DataView, DataView],
 ]);
 
+/** Whether its memory has been transferred away, after which it would pass for empty. */
+export function isDetached(value: Binary): boolean {
+  try {
+    if (value.byteLength === 0) new DataView(ArrayBuffer.isView(value) ? value.buffer : value);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
 /** The same memory, as bytes. */
 export function bytesOf(value: Binary): Uint8Array {
-  // No view can be made of a detached buffer, which reads as empty.
-  if (value.byteLength === 0) return new Uint8Array(0);
   if (value instanceof Uint8Array) return value;
   if (!ArrayBuffer.isView(value)) return new Uint8Array(value);
   return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);

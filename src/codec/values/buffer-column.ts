@@ -1,4 +1,5 @@
 import { KIB } from '../../core/units.ts';
+import { isDetached } from './binary.ts';
 import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
 import { Form, MAX_VALUE_BYTES } from './format.ts';
@@ -14,11 +15,12 @@ export function writeBuffers(out: Encoder, values: readonly unknown[]): boolean 
   for (let i = 0; i < count; i++) {
     const value = values[i];
     if (!(value instanceof Buffer) || value.constructor !== Buffer || value.length > MAX_VALUE_BYTES) return false;
+    if (value.length === 0 && isDetached(value)) return false;
     lengths[i] = value.length;
   }
   out.byte(Form.Buffers);
   packNaturals(out, count);
-  for (let i = 0; i < count; i++) if (lengths[i] > 0) out.raw(values[i] as Buffer);
+  for (let i = 0; i < count; i++) out.raw(values[i] as Buffer);
   return true;
 }
 

@@ -1,4 +1,7 @@
+import { types } from 'node:util';
 import { BlockyardError, show } from '../../core/errors.ts';
+import { isDetached } from './binary.ts';
+import { extraKeysOf, symbolKeyOf } from './extras.ts';
 import { MAX_DEPTH, type PlainObject, Tag } from './format.ts';
 import { hasHoles, indexesOf, tagOfObject, UNSUPPORTED } from './kinds.ts';
 import { NOT_A_TREE, TreeGuard } from './tree-guard.ts';
@@ -22,21 +25,39 @@ function unsupported(what: string): Problem {
   return { complaint: `is ${what}, which cannot be stored. ${CONVERT}`, steps: [] };
 }
 
+function refusalOf(value: object): Problem {
+  if ((ArrayBuffer.isView(value) || types.isArrayBuffer(value)) && isDetached(value))
+    return { complaint: 'has lost its memory, which was transferred. Store it before that, or a copy.', steps: [] };
+  return unsupported(types.isProxy(value) ? `a proxy for ${describeInstance(value)}` : describeInstance(value));
+}
+
 function describeInstance(value: object): string {
   const prototype = Object.getPrototypeOf(value);
   const name = prototype && Object.hasOwn(prototype, 'constructor') && prototype.constructor?.name;
   return name ? `an instance of ${show(name)}` : 'an object with an unusual prototype';
 }
 
-/** Walks as a tree if it has a guard, and as a graph if it has the set of objects seen. */
+/** Walks as a tree while it has a guard. If that objects, it starts again as a graph, with the set of objects seen. */
 class Walk {
-  readonly #memory: TreeGuard | Set<object>;
+  hasMetExtras = false;
+  #memory: TreeGuard | Set<object> = new TreeGuard();
+  readonly #seeksExtras: boolean;
 
-  constructor(memory: TreeGuard | Set<object>) {
-    this.#memory = memory;
+  constructor(seeksExtras: boolean) {
+    this.#seeksExtras = seeksExtras;
   }
 
-  value(value: unknown, depth: number): Problem | undefined {
+  findProblem(root: unknown): Problem | undefined {
+    try {
+      return this.#value(root, 0);
+    } catch (error) {
+      if (error !== NOT_A_TREE) throw error;
+      this.#memory = new Set();
+      return this.#value(root, 0);
+    }
+  }
+
+  #value(value: unknown, depth: number): Problem | undefined {
     if (typeof value === 'object') return value === null ? undefined : this.#object(value, depth);
     return typeof value === 'function' || typeof value === 'symbol' ? unsupported(`a ${typeof value}`) : undefined;
   }
@@ -47,7 +68,22 @@ class Walk {
       this.#memory.add(value);
     }
     if (depth >= MAX_DEPTH) return { complaint: `is nested more than ${MAX_DEPTH} deep. Flatten it.`, steps: [] };
-    switch (tagOfObject(value)) {
+    const tag = tagOfObject(value);
+    if (tag === UNSUPPORTED) return refusalOf(value);
+    return (this.#seeksExtras ? this.#extras(value, tag, depth) : undefined) ?? this.#contents(value, tag, depth);
+  }
+
+  #extras(value: object, tag: number, depth: number): Problem | undefined {
+    const symbol = symbolKeyOf(value, tag);
+    if (symbol) return { complaint: `has the key ${show(symbol)}, which cannot be stored. ${CONVERT}`, steps: [] };
+    const keys = extraKeysOf(value, tag);
+    if (keys.length === 0) return undefined;
+    this.hasMetExtras = true;
+    return this.#properties(value as PlainObject, keys, depth);
+  }
+
+  #contents(value: object, tag: number, depth: number): Problem | undefined {
+    switch (tag) {
       case Tag.Object:
       case Tag.BareObject:
         return this.#properties(value as PlainObject, Object.keys(value), depth);
@@ -64,8 +100,6 @@ class Walk {
         const problem = this.#items(map, [...map.keys()], '.keys()', depth);
         return problem ?? this.#items(map, [...map.values()], '.values()', depth);
       }
-      case UNSUPPORTED:
-        return unsupported(describeInstance(value));
       default:
         return undefined;
     }
@@ -74,7 +108,7 @@ class Walk {
   #properties<T>(object: T, keys: readonly (keyof T & (string | number))[], depth: number): Problem | undefined {
     if (this.#memory instanceof TreeGuard) this.#memory.enter(object, keys.length, depth);
     for (const key of keys) {
-      const problem = this.value(object[key], depth + 1);
+      const problem = this.#value(object[key], depth + 1);
       if (problem) return at(IDENTIFIER.test(String(key)) ? `.${key}` : `[${show(key)}]`, problem);
     }
     return undefined;
@@ -83,25 +117,22 @@ class Walk {
   #items(container: object, items: readonly unknown[], accessor: string, depth: number): Problem | undefined {
     if (this.#memory instanceof TreeGuard) this.#memory.enter(container, items.length, depth);
     for (let i = 0; i < items.length; i++) {
-      const problem = this.value(items[i], depth + 1);
+      const problem = this.#value(items[i], depth + 1);
       if (problem) return at(`${accessor}[${i}]`, problem);
     }
     return undefined;
   }
 }
 
-function findProblem(value: unknown): Problem | undefined {
-  try {
-    return new Walk(new TreeGuard()).value(value, 0);
-  } catch (error) {
-    if (error !== NOT_A_TREE) throw error;
-    return new Walk(new Set()).value(value, 0);
-  }
+/** Whether to search a batch for extras: only if its first record has some, at any depth, or is to be refused. */
+export function suggestsExtras(records: readonly unknown[]): boolean {
+  const walk = new Walk(true);
+  return walk.findProblem(records[0]) !== undefined || walk.hasMetExtras;
 }
 
 /** Throws `ERR_UNSUPPORTED_VALUE`, with a path that starts at `root`, unless all of `value` can be stored. */
-export function checkValue(root: string, value: unknown): void {
-  const problem = findProblem(value);
+export function checkValue(root: string, value: unknown, seeksExtras: boolean): void {
+  const problem = new Walk(seeksExtras).findProblem(value);
   if (problem === undefined) return;
   const steps = problem.steps.reverse();
   if (steps.length > SHOWN_STEPS) steps.splice(SHOWN_STEPS / 2, steps.length - SHOWN_STEPS, '…');

@@ -11,6 +11,7 @@ import { corrupt } from '../corrupt.ts';
 import { readBuffers, writeBuffers } from './buffer-column.ts';
 import type { Decoder } from './decoder.ts';
 import type { Encoder } from './encoder.ts';
+import { hasExtras } from './extras.ts';
 import { CHUNK_VALUES, type Column, Form, MAX_TREE_DEPTH, MIN_COLUMN_VALUES, Tag } from './format.ts';
 import { isPlainArray, isPlainObject } from './kinds.ts';
 import { readLists, readTuples, writeArrays } from './list-columns.ts';
@@ -79,6 +80,7 @@ function guessType(value: unknown): number {
 
 function writeAlike(out: Encoder, values: readonly unknown[], depth: number): boolean {
   if (values.length < MIN_COLUMN_VALUES) return false;
+  if (out.seeksExtras && typeof values[0] === 'object' && values.some(hasExtras)) return false;
   switch (guessType(values[0])) {
     case Tag.Number:
       return writeNumbers(out, values);

@@ -18,10 +18,14 @@ export class Encoder extends ByteWriter {
   readonly guard = new TreeGuard();
   /** While a graph is written: the index of each object met so far. */
   seen: Map<object, number> | undefined;
+  /** See extras.ts. */
+  seeksExtras = false;
   #chargedPosition = 0;
 
-  static acquire(): Encoder {
-    return pool.pop() ?? new Encoder();
+  static acquire(seeksExtras: boolean): Encoder {
+    const encoder = pool.pop() ?? new Encoder();
+    encoder.seeksExtras = seeksExtras;
+    return encoder;
   }
 
   /** The output, in memory that this encoder will not use again. Call it last before `release`. */

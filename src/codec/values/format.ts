@@ -23,6 +23,7 @@ export const Tag = {
   Set: 30,
   Graph: 31,
   Reference: 32,
+  WithExtras: 33,
 } as const;
 
 export function isBinaryTag(tag: number): tag is Encoding {

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { Encoding } from '../../core/encoding.ts';
-import { BINARY_TYPES } from './binary.ts';
+import { BINARY_TYPES, isDetached } from './binary.ts';
 import { isBinaryTag, type PlainObject, Tag } from './format.ts';
 
 export const UNSUPPORTED = 0xff;
@@ -12,6 +12,9 @@ interface BuiltIn {
   readonly isGenuine: (value: object) => boolean;
 }
 
+const isView = (value: object) => ArrayBuffer.isView(value) && !isDetached(value);
+const isArrayBuffer = (value: object) => types.isArrayBuffer(value) && !isDetached(value);
+
 const BUILT_INS: readonly BuiltIn[] = [
   { type: Object, tag: Tag.Object, isGenuine: () => true },
   { type: Array, tag: Tag.Array, isGenuine: Array.isArray },
@@ -19,9 +22,9 @@ const BUILT_INS: readonly BuiltIn[] = [
   { type: RegExp, tag: Tag.RegExp, isGenuine: types.isRegExp },
   { type: Map, tag: Tag.Map, isGenuine: types.isMap },
   { type: Set, tag: Tag.Set, isGenuine: types.isSet },
-  { type: Buffer, tag: Encoding.Buffer, isGenuine: ArrayBuffer.isView },
-  { type: ArrayBuffer, tag: Encoding.ArrayBuffer, isGenuine: types.isArrayBuffer },
-  ...[...BINARY_TYPES].map(([tag, type]) => ({ type, tag, isGenuine: ArrayBuffer.isView })),
+  { type: Buffer, tag: Encoding.Buffer, isGenuine: isView },
+  { type: ArrayBuffer, tag: Encoding.ArrayBuffer, isGenuine: isArrayBuffer },
+  ...[...BINARY_TYPES].map(([tag, type]) => ({ type, tag, isGenuine: isView })),
 ];
 const BY_PROTOTYPE = new Map(BUILT_INS.map((builtIn) => [builtIn.type.prototype, builtIn]));
 
@@ -53,23 +56,27 @@ export function tagOfObject(value: object): number {
 
 /** The raw encoding of binary data, and `Encoding.Value` for all else. */
 export function encodingOf(value: unknown): Encoding {
-  if (!ArrayBuffer.isView(value) && !(value instanceof ArrayBuffer)) return Encoding.Value;
-  if (value.constructor === Buffer) return Encoding.Buffer;
+  if (!ArrayBuffer.isView(value) && !types.isArrayBuffer(value)) return Encoding.Value;
+  if (value.constructor === Buffer && value.byteLength > 0) return Encoding.Buffer;
   const tag = tagOfObject(value);
   return isBinaryTag(tag) ? tag : Encoding.Value;
 }
 
 export function hasHoles(array: readonly unknown[]): boolean {
   // `includes` is native and counts a hole as undefined, so few arrays need the loop.
-  if (!array.includes(undefined)) return false;
+  if (!Array.prototype.includes.call(array, undefined)) return false;
   for (let i = 0; i < array.length; i++) if (!(i in array)) return true;
   return false;
+}
+
+export function isIndexOf(array: readonly unknown[], key: string): boolean {
+  return key === String(Number(key) >>> 0) && Number(key) < array.length;
 }
 
 /** The indexes that a sparse array has, in time that follows their number and not its length. */
 export function indexesOf(array: readonly unknown[]): number[] {
   return Object.keys(array)
-    .filter((key) => key === String(Number(key) >>> 0) && Number(key) < array.length)
+    .filter((key) => isIndexOf(array, key))
     .map(Number);
 }
 

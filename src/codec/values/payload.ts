@@ -20,7 +20,7 @@ export function writeValue(out: Encoder, root: string, value: unknown): void {
   try {
     writeRow(out, value, 0);
   } catch {
-    checkValue(root, value);
+    checkValue(root, value, out.seeksExtras);
     out.rewind(start, MAX_VALUE_BYTES);
     writeCheckedValue(out, root, value);
   }

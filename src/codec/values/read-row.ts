@@ -47,6 +47,8 @@ export function readRow(input: Decoder): unknown {
       return readGraph(input);
     case Tag.Reference:
       return readReference(input);
+    case Tag.WithExtras:
+      return readWithExtras(input);
     default:
       return remember(input, readBinary(input, tag));
   }
@@ -104,6 +106,12 @@ function readProperties(input: Decoder, object: PlainObject): PlainObject {
   const values = readColumn(input, count);
   for (let i = 0; i < count; i++) setOwn(object, String(keys[i]), values[i]);
   return object;
+}
+
+function readWithExtras(input: Decoder): unknown {
+  const builtIn = readRow(input);
+  const extras = readProperties(input, Object.create(null));
+  return Object.defineProperties(builtIn, Object.getOwnPropertyDescriptors(extras));
 }
 
 function readMap(input: Decoder): Map<unknown, unknown> {

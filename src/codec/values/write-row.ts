@@ -2,6 +2,7 @@
 import { type Binary, bytesOf } from './binary.ts';
 import { writeColumn } from './columns.ts';
 import type { Encoder } from './encoder.ts';
+import { extraKeysOf, symbolKeyOf } from './extras.ts';
 import { MAX_INLINE_KEYS, type PlainObject, Tag } from './format.ts';
 import { hasHoles, indexesOf, tagOfObject, UNSUPPORTED } from './kinds.ts';
 import { NOT_A_TREE } from './tree-guard.ts';
@@ -50,13 +51,20 @@ function writeObject(out: Encoder, value: object, depth: number): void {
     return;
   }
   out.seen?.set(value, out.seen.size);
-  let tag = tagOfObject(value);
-  if (tag === Tag.Array && hasHoles(value as unknown[])) tag = Tag.SparseArray;
+  const tag = tagOfObject(value);
+  if (tag === UNSUPPORTED || (out.seeksExtras && symbolKeyOf(value, tag))) throw NOT_A_TREE;
+  const extraKeys = out.seeksExtras ? extraKeysOf(value, tag) : undefined;
+  if (extraKeys?.length) out.byte(Tag.WithExtras);
+  writeTagged(out, tag === Tag.Array && hasHoles(value as unknown[]) ? Tag.SparseArray : tag, value, depth);
+  if (extraKeys?.length) writeProperties(out, value as PlainObject, extraKeys, depth);
+}
+
+function writeTagged(out: Encoder, tag: number, value: object, depth: number): void {
   out.byte(tag);
   switch (tag) {
     case Tag.Object:
     case Tag.BareObject:
-      writeProperties(out, value as PlainObject, depth);
+      writeProperties(out, value as PlainObject, Object.keys(value), depth);
       break;
     case Tag.Array:
       writeContents(out, value, value as unknown[], undefined, depth);
@@ -76,23 +84,26 @@ function writeObject(out: Encoder, value: object, depth: number): void {
     case Tag.RegExp:
       writeRegExp(out, value as RegExp);
       break;
-    case UNSUPPORTED:
-      throw NOT_A_TREE;
     default:
       writeBinary(out, value as Binary);
   }
 }
 
 /** A count, then one or two columns of that many values. */
-function writeContents(out: Encoder, owner: object, first: unknown[], second: unknown[] | undefined, depth: number) {
+function writeContents(
+  out: Encoder,
+  owner: object,
+  first: readonly unknown[],
+  second: unknown[] | undefined,
+  depth: number,
+) {
   out.enter(owner, first.length, depth);
   out.varint(first.length);
   writeColumn(out, first, depth + 1);
   if (second !== undefined) writeColumn(out, second, depth + 1);
 }
 
-function writeProperties(out: Encoder, object: PlainObject, depth: number): void {
-  const keys = Object.keys(object);
+function writeProperties(out: Encoder, object: PlainObject, keys: readonly string[], depth: number): void {
   if (keys.length > MAX_INLINE_KEYS) {
     const values = keys.map((key) => object[key]);
     writeContents(out, object, keys, values, depth);

@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, Option } from 'commander';
-import { wholeNumber } from '../dist/cli/arguments.js';
+import { wholeNumber } from '../build/cli/arguments.js';
 import { DEFECTS } from './fault-test/defects.mjs';
 import { mayMakeNamespaces } from './fault-test/networks.mjs';
 import { runFaultTest } from './fault-test/run.mjs';

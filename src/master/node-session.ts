@@ -66,7 +66,11 @@ export class NodeSession implements Endpoint<NodeMessages> {
   async updateBlockInfo(reports: readonly CopyReport[]): Promise<CopyName[]> {
     const member = this.#registered();
     const { locks } = this.#master.storage;
-    const verdicts = reports.map((report) => locks.withWriteLock(report.key, () => this.#isGarbage(member, report)));
+    const verdicts = reports.map((report) => {
+      // Its writer may still be alive. A commit that arrives from now on would queue behind the verdict, so it must fail.
+      if (report.state === 'abandoned') this.#fenceOf(report)?.add(report.writeId);
+      return locks.withWriteLock(report.key, () => this.#isGarbage(member, report));
+    });
     const isGarbage = verdicts.some((verdict) => verdict instanceof Promise) ? await Promise.all(verdicts) : verdicts;
     return reports.filter((_, index) => isGarbage[index]).map(({ key, writeId }) => [key, writeId]);
   }
@@ -100,18 +104,22 @@ export class NodeSession implements Endpoint<NodeMessages> {
     this.#endpoint.liveness.disconnected(this.#member);
   }
 
-  #isGarbage(member: BlockManagerInfo, { key, writeId, tiers, sizeBytes, state }: CopyReport): boolean {
+  #isGarbage(member: BlockManagerInfo, report: CopyReport): boolean {
+    const { key, writeId, tiers, sizeBytes, state } = report;
     const block = this.#master.storage.get(key);
     this.#unconfirmed.delete(writeId);
     if (block?.writeId === writeId) {
+      if (state === 'abandoned') this.#fenceOf(report)?.delete(writeId);
       this.#master.catalog.setHolder(block, member, tiers, sizeBytes);
       // Copying a block that was dropped for room would only push out another.
       if (tiers === 0 && !isDroppable(block)) this.#endpoint.repair.check([block]);
       return false;
     }
-    // Its writer may still be alive and about to commit, which must fail now that the copy is to be deleted.
-    if (state === 'abandoned') this.#endpoint.fences.get(leaseOf(writeId))?.add(writeId);
     return tiers !== 0 && state !== 'staged';
+  }
+
+  #fenceOf({ writeId }: CopyReport): Set<number> | undefined {
+    return this.#endpoint.fences.get(leaseOf(writeId));
   }
 
   #registered(): BlockManagerInfo {

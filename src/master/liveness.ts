@@ -46,7 +46,7 @@ export class Liveness {
 
   setState(member: BlockManagerInfo, state: NodeState): void {
     if (state === member.state || this.#isClosed) return;
-    const { catalog, members } = this.#master;
+    const { catalog, members, storage } = this.#master;
     member.state = state;
     catalog.groups.touchAll();
     if (state === 'live' && !this.#announced.has(member)) {
@@ -54,9 +54,14 @@ export class Liveness {
       catalog.events.emit('blockManagerAdded', member.node);
     }
     if (!member.isPresent && this.#announced.delete(member)) catalog.events.emit('blockManagerRemoved', member.node);
-    this.#repair.check(member.isPresent ? [] : member.blocks);
-    // A node with no folder never returns under the same id, and one that holds nothing is not missed.
-    inBackground(() => member.state === 'gone' && member.blocks.size === 0 && members.forget(member));
+    inBackground(async () => {
+      // Commits that counted on the node may still be being logged, and are not yet among its blocks.
+      await storage.locks.writesEnded();
+      if (this.#isClosed) return;
+      this.#repair.check(member.isPresent ? [] : member.blocks);
+      // A node that holds nothing is not missed.
+      if (member.state === 'gone' && member.blocks.size === 0) await members.forget(member);
+    });
   }
 
   close(): void {

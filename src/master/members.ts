@@ -112,7 +112,8 @@ export class Members {
   }
 
   async forget(member: BlockManagerInfo): Promise<void> {
-    this.#byNumber.delete(member.number);
+    // By now its id may be that of a new member.
+    if (!this.#byNumber.delete(member.number)) return;
     this.#byId.delete(member.node.id);
     this.#state.members = this.#state.members.filter(({ number }) => number !== member.number);
     await this.#folder.save();

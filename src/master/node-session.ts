@@ -45,15 +45,18 @@ export class NodeSession implements Endpoint<NodeMessages> {
     const { liveness } = this.#endpoint;
     this.#checkBelongs(registration);
     const member = await members.admit(this.#endpoint.place(registration.node), registration.isDurable);
-    if (this.#isClosed) throw new BlockyardError('ERR_CONNECTION', 'The node left while it was registering.');
+    if (this.#isClosed || members.find(member.node.id) !== member) {
+      throw new BlockyardError('ERR_CONNECTION', 'The node left, or was forgotten, while it was registering.');
+    }
     this.#member = member;
     member.endpoint = this.#storageEndpoint;
     member.incarnation = registration.incarnation;
     member.isDraining = registration.isDraining;
     member.stats = registration.stats;
+    liveness.heardFrom(member);
+    await this.#master.storage.locks.writesEnded();
     this.#unconfirmed = new Map();
     for (const { writeId, key } of member.blocks) this.#unconfirmed.set(writeId, key);
-    liveness.heardFrom(member);
     return {
       node: member.node,
       position: this.#master.position,

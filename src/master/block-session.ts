@@ -47,7 +47,7 @@ export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit'>> {
 
   getTargets(): Targets {
     const { members } = this.#master;
-    return { targets: members.targets(), isAwaitingNodes: members.all().some(({ state }) => state === 'awaited') };
+    return { targets: members.targets(), isAwaitingNodes: members.isAwaitingAny };
   }
 
   commit(request: CommitRequest): MaybePromise<BlockStatus | undefined> {

@@ -41,6 +41,11 @@ export class Members {
     return this.all().filter((member) => member.state === 'live');
   }
 
+  /** Whether the master has just restarted or stalled, and some node may yet report. */
+  get isAwaitingAny(): boolean {
+    return this.all().some(({ state }) => state === 'awaited');
+  }
+
   find(nodeId: string): BlockManagerInfo | undefined {
     return this.#byId.get(nodeId);
   }

@@ -1,4 +1,4 @@
-import { breathe } from '../core/async.ts';
+import { breathe, inBackground } from '../core/async.ts';
 import { slices } from '../core/batches.ts';
 import type { BlockKey } from '../core/block-id.ts';
 import { BlockyardError } from '../core/errors.ts';
@@ -50,8 +50,10 @@ export class NodeSession implements Endpoint<NodeMessages> {
     }
     this.#member = member;
     member.endpoint = this.#storageEndpoint;
+    // A drain ends when the node restarts. It outlasts the master's restart, after which only the node knows of it.
+    if (member.incarnation !== registration.incarnation) member.isDraining = registration.isDraining;
+    else inBackground(() => this.#storageEndpoint.setDraining(member.isDraining));
     member.incarnation = registration.incarnation;
-    member.isDraining = registration.isDraining;
     member.stats = registration.stats;
     liveness.heardFrom(member);
     await this.#master.storage.locks.writesEnded();

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { breathe, ignore } from '../core/async.ts';
 import { type BlockKey, idOf, showKey } from '../core/block-id.ts';
 import { BlockyardError } from '../core/errors.ts';
@@ -11,6 +12,7 @@ import type { Master } from './master.ts';
 import { prioritize, type ReplicationPolicy } from './replication-policy.ts';
 
 const COPIES_AT_ONCE = 8;
+const AWAIT_NODES_MS = 50;
 const FIRST_RETRY_MS = SECOND_MS / 4;
 const LAST_RETRY_MS = 30 * SECOND_MS;
 
@@ -54,6 +56,8 @@ export class Repair {
     member.isDraining = true;
     try {
       if (member.state === 'live') await member.endpoint?.setDraining(true);
+      // A node that has not reported may never do so, and its copies are nothing to rely on.
+      while (this.#master.members.isAwaitingAny && !this.#isClosed) await sleep(AWAIT_NODES_MS);
       await this.#master.storage.locks.writesEnded();
       // A target may start to drain, or die, during a pass. So passes go on until one has nothing to do.
       for (let short = await this.#shortOn(member); short.length > 0; ) {
@@ -61,6 +65,10 @@ export class Repair {
         const left = (await this.#shortOn(member)).filter((key) => !this.#mayBeDropped(key));
         if (left.length >= short.length) throw this.#cannotDrain(member, left);
         short = left;
+      }
+      if (!member.isDraining) {
+        const message = `Node ${member.node.id} went back into service while it was being drained. Drain it again.`;
+        throw new BlockyardError('ERR_REPLICATION', message);
       }
     } catch (error) {
       member.isDraining = false;

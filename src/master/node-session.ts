@@ -1,8 +1,10 @@
-import { breathe, inBackground } from '../core/async.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { breathe, ignore, inBackground } from '../core/async.ts';
 import { slices } from '../core/batches.ts';
 import type { BlockKey } from '../core/block-id.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { StoreStats } from '../core/stats.ts';
+import { SECOND_MS } from '../core/units.ts';
 import type {
   CatalogPosition,
   CopyName,
@@ -18,6 +20,8 @@ import type { BlockManagerMasterEndpoint } from './block-manager-master-endpoint
 import { leaseOf } from './block-session.ts';
 import { isDroppable } from './holders.ts';
 import type { Master } from './master.ts';
+
+const NAMESAKE_WAIT_MS = 2 * SECOND_MS;
 
 /** The master's side of one node's connection: its registration, heartbeats and reports. */
 export class NodeSession implements Endpoint<NodeMessages> {
@@ -44,6 +48,7 @@ export class NodeSession implements Endpoint<NodeMessages> {
     const { members } = this.#master;
     const { liveness } = this.#endpoint;
     this.#checkBelongs(registration);
+    await this.#checkIsOnlyOne(registration);
     const member = await members.admit(this.#endpoint.place(registration.node), registration.isDurable);
     if (this.#isClosed || members.find(member.node.id) !== member) {
       throw new BlockyardError('ERR_CONNECTION', 'The node left, or was forgotten, while it was registering.');
@@ -131,6 +136,15 @@ export class NodeSession implements Endpoint<NodeMessages> {
     const member = this.#member;
     if (member?.endpoint === this.#storageEndpoint) return member;
     throw new BlockyardError('ERR_CONNECTION', 'The master does not know this node. It must register again.');
+  }
+
+  /** An earlier connection under this id is from before a crash of the node's host, unless it still answers. */
+  async #checkIsOnlyOne({ node, incarnation }: Registration): Promise<void> {
+    const other = this.#master.members.find(node.id);
+    if (other?.endpoint === undefined || other.incarnation === incarnation) return;
+    const answer = Promise.resolve(other.endpoint.getStats(undefined)).catch(ignore);
+    if ((await Promise.race([answer, sleep(NAMESAKE_WAIT_MS, undefined, { ref: false })])) === undefined) return;
+    throw mismatch(node.id, `already runs at ${other.node.address}, so this folder is a copy. Use an empty one`);
   }
 
   #checkBelongs({ node, position }: Registration): void {

@@ -1,6 +1,6 @@
 import { ignore } from '../../core/async.ts';
 import type { BlockManagerId } from '../../core/block-status.ts';
-import { BlockyardError } from '../../core/errors.ts';
+import { BlockyardError, hasCode } from '../../core/errors.ts';
 import type { Connection } from '../../network/connection.ts';
 import type { CatalogPosition, NodeMessages, Welcome } from '../../network/messages/cluster.ts';
 import type { LocalNode } from '../local-node.ts';
@@ -67,7 +67,11 @@ export class Membership {
   /** A master that is silent, or gone, is the link's to notice. */
   #beat(connection: Connection, signal?: AbortSignal): Promise<void> {
     const answer = connection.remote<NodeMessages>().call('heartbeat', this.#node.storage.stats(), { signal });
-    return answer.then((position) => this.#remember(position)).catch(ignore);
+    // A master that no longer knows the node on this connection will again on the next.
+    const onFailure = (error: unknown) => {
+      if (hasCode(error, 'ERR_CONNECTION')) connection.close();
+    };
+    return answer.then((position) => this.#remember(position), onFailure).catch(ignore);
   }
 
   async #remember(position: CatalogPosition): Promise<void> {

@@ -50,7 +50,7 @@ export class FailoverBuffer extends ManagedBuffer {
     await this.#search.blame(failed.holder, error);
     // Live objects are encoded afresh for each reader, so two copies of them need not agree byte for byte.
     const mayDiffer = this.#hasRead && levelOf(this.#search.location.traits).deserialized;
-    let next = mayDiffer ? undefined : await this.#search.next();
+    let next = mayDiffer ? undefined : await this.#search.nextAnywhere();
     for (; next !== undefined && next.content.sizeBytes !== this.sizeBytes; next = await this.#search.next()) {
       next.content.release();
     }

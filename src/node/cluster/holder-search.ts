@@ -10,6 +10,8 @@ import { distance } from './placement.ts';
 
 /** After this long without an answer from one holder, the next is asked as well. */
 const HEDGE_MS = SECOND_MS / 2;
+/** The first failure may have been only that of a connection. */
+const MAX_FAILURES_PER_HOLDER = 2;
 
 export interface OpenCopy {
   readonly holder: BlockManagerId;
@@ -20,16 +22,15 @@ export interface OpenCopy {
 export class HolderSearch {
   readonly location: Location;
   readonly #context: ClusterContext;
-  readonly #untried: BlockManagerId[];
+  readonly #failureCounts = new Map<string, number>();
+  #untried: BlockManagerId[];
   #damage: unknown;
   #failure: unknown;
 
   constructor(context: ClusterContext, location: Location) {
     this.#context = context;
     this.location = location;
-    // Equally near holders come in random order, which spreads the load.
-    const ranked = location.holders.map((node) => ({ node, rank: distance(context.self, node) + Math.random() }));
-    this.#untried = ranked.sort((a, b) => a.rank - b.rank).map(({ node }) => node);
+    this.#untried = this.#nearestFirst(location.holders);
   }
 
   get hasUntried(): boolean {
@@ -66,14 +67,35 @@ export class HolderSearch {
     return undefined;
   }
 
+  /** `next`, and then the holders that the master names now: during a long read the block may have been moved. */
+  async nextAnywhere(): Promise<OpenCopy | undefined> {
+    const copy = await this.next();
+    if (copy !== undefined) return copy;
+    const { key, writeId } = this.location;
+    const found = await (async () => this.#context.master.locate(key))().catch(ignore);
+    if (found && 'content' in found) found.content.release();
+    else if (found && found.writeId === writeId) {
+      const mayServe = ({ id }: BlockManagerId) => (this.#failureCounts.get(id) ?? 0) < MAX_FAILURES_PER_HOLDER;
+      this.#untried = this.#nearestFirst(found.holders.filter(mayServe));
+    }
+    return this.next();
+  }
+
   /** Notes that a holder has failed. It resolves once the master knows, if that concerns it. */
   async blame(holder: BlockManagerId, error: unknown): Promise<void> {
+    this.#failureCounts.set(holder.id, (this.#failureCounts.get(holder.id) ?? 0) + 1);
     if (!hasCode(error, 'ERR_BLOCK_CORRUPT')) {
       this.#failure = error;
       return;
     }
     this.#damage = error;
     await this.#withdraw(holder, false);
+  }
+
+  /** Equally near holders come in random order, which spreads the load. */
+  #nearestFirst(holders: readonly BlockManagerId[]): BlockManagerId[] {
+    const ranked = holders.map((node) => ({ node, rank: distance(this.#context.self, node) + Math.random() }));
+    return ranked.sort((a, b) => a.rank - b.rank).map(({ node }) => node);
   }
 
   async #firstOf(asking: Set<Promise<OpenCopy | undefined>>): Promise<OpenCopy | undefined> {

@@ -1,5 +1,5 @@
 import { andThen, ignore } from '../../core/async.ts';
-import type { BlockKey } from '../../core/block-id.ts';
+import { type BlockKey, groupOf } from '../../core/block-id.ts';
 import { KIB } from '../../core/units.ts';
 import type { BlockManagerInfo } from '../../master/block-manager-info.ts';
 import { BlockManagerMasterEndpoint } from '../../master/block-manager-master-endpoint.ts';
@@ -150,8 +150,10 @@ function locateOrSend(master: Master, key: BlockKey, asker: BlockManagerInfo | u
   if (block === undefined && asker === undefined) master.storage.counters.countRead(key, 'miss', 0);
   if (block === undefined) return undefined;
   const isAskerHolder = asker?.blocks.has(block) ?? false;
-  // The size of live objects is a guess; and a copy on disk may be damaged, when its reader needs the other holders.
-  const isSafe = typeof block.memory === 'number' || (block.memory === undefined && holdersOf(block).length === 0);
+  // Its reader needs the other holders if a copy on disk is damaged, or to read a group while the master is away.
+  const needsOthers = holdersOf(block).length > 0 && (block.memory === undefined || groupOf(key) !== 0);
+  // The size of live objects is a guess.
+  const isSafe = !needsOthers && typeof block.memory !== 'object';
   const reader =
     block.sizeBytes <= MAX_INLINE_BYTES && isSafe && !isAskerHolder ? master.storage.open(block) : undefined;
   return reader === undefined ? locationOf(block, master.members) : host.offerBlock(reader);

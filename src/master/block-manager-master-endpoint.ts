@@ -5,7 +5,7 @@ import { Liveness } from './liveness.ts';
 import type { Master } from './master.ts';
 import { Repair } from './repair.ts';
 import type { ReplicationPolicy } from './replication-policy.ts';
-import type { TopologyMapper } from './topology.ts';
+import { rackOf, type TopologyMapper } from './topology.ts';
 
 export interface EndpointOptions {
   readonly heartbeatTimeoutMs: number;
@@ -38,7 +38,7 @@ export class BlockManagerMasterEndpoint {
   /** The node with its rack filled in, if it has none of its own and the topology knows its name or address. */
   place(node: BlockManagerId): BlockManagerId {
     const addressHost = node.address?.replace(/:\d+$/, '').replace(/^\[|\]$/g, '') ?? node.host;
-    return { ...node, rack: node.rack ?? this.#topology?.(addressHost) ?? this.#topology?.(node.host) };
+    return { ...node, rack: node.rack ?? rackOf(this.#topology, addressHost) ?? rackOf(this.#topology, node.host) };
   }
 
   close(): void {

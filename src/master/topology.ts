@@ -1,8 +1,19 @@
 import { readFileSync } from 'node:fs';
+import { checkText } from '../core/checks.ts';
 import { BlockyardError, show } from '../core/errors.ts';
 
 /** Gives the rack of a host, if it knows one. The master asks it of each node that has no `rack` option. */
 export type TopologyMapper = (host: string) => string | undefined;
+
+/** Asks a mapper, which is the user's and may do anything. */
+export function rackOf(mapper: TopologyMapper | undefined, host: string): string | undefined {
+  try {
+    const rack = mapper?.(host) ?? undefined;
+    return rack === undefined ? undefined : checkText('rack', rack);
+  } catch (cause) {
+    throw new BlockyardError('ERR_INVALID_OPTION', `"topology" failed for the host ${show(host)}: ${cause}`, { cause });
+  }
+}
 
 /**
  * Reads lines of `host=rack`, where the host is a machine's name or the host part of a node's address, in any letter

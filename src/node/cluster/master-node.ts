@@ -73,10 +73,14 @@ export async function startMasterNode(
   });
 
   const { self } = master.members;
-  self.node = endpoint.place({
-    ...self.node,
-    address: advertisedAddress(listener.address, settings.advertise, self.node.host),
-  });
+  try {
+    const advertised = advertisedAddress(listener.address, settings.advertise, self.node.host);
+    self.node = endpoint.place({ ...self.node, address: advertised });
+  } catch (error) {
+    stopServing();
+    await listener.close();
+    throw error;
+  }
   const context: ClusterContext = {
     self: self.node,
     master: localMasterClient(new BlockSession(endpoint)),

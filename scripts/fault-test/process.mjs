@@ -48,6 +48,7 @@ async function findUnrest(nodeIds) {
 
 const orders = {
   start: () => workload.start(),
+  untilCalls: (count) => workload.untilCalls(count),
   stop: () => workload.stop(),
   close: () => store.close(),
   drain: () => store.master.drain(store.id).catch((error) => error.code),

@@ -7,6 +7,7 @@ import { Host, TIMEOUT_MS } from './host.mjs';
 import { namespaces, proxies } from './networks.mjs';
 
 const ROLES = ['master', 'node', 'node', 'node', 'client', 'client'];
+const CALLS_BEFORE_FAULTS = 100;
 
 async function restart(host) {
   await host.launch();
@@ -66,6 +67,7 @@ export async function runFaultTest({ seed, rounds, network, defect, root, log = 
   try {
     await allOf(hosts.map((host) => host.launch()));
     await allOf(hosts.map((host) => host.ask('start')));
+    await allOf(hosts.map((host) => host.ask('untilCalls', CALLS_BEFORE_FAULTS)));
     const wipedIds = await injectFaults(hosts, rounds, seeded(seed), log);
     await allOf(hosts.map((host) => host.ask('stop')));
     const unrest = await comeToRest(hosts, restMs);
@@ -83,7 +85,6 @@ async function injectFaults(hosts, rounds, random, log) {
   const wipedIds = [];
   const deck = [];
   const draw = (items) => items.splice(random(items.length), 1)[0];
-  await sleep(TIMEOUT_MS);
   for (let round = 1; round <= rounds; round++) {
     if (deck.length === 0) deck.push(...DECK);
     // Two faults of one host come one after the other.

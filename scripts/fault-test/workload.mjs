@@ -54,6 +54,10 @@ export class Workload {
     });
   }
 
+  async untilCalls(count) {
+    while (this.#calls < count) await sleep(10);
+  }
+
   async stop() {
     this.#isStopped = true;
     await Promise.all(this.#lanes);

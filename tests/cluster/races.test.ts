@@ -1,0 +1,166 @@
+// Orders of events that are too rare to wait for. The master's sessions are called directly, or its replies held back.
+import { describe, expect, test, vi } from 'vitest';
+import { deferred, ignore } from '../../src/core/async.ts';
+import { Encoding } from '../../src/core/encoding.ts';
+import { StorageLevel } from '../../src/core/storage-level.ts';
+import { BlockManagerMasterEndpoint } from '../../src/master/block-manager-master-endpoint.ts';
+import { BlockSession } from '../../src/master/block-session.ts';
+import { Master } from '../../src/master/master.ts';
+import { NodeSession } from '../../src/master/node-session.ts';
+import { randomPolicy } from '../../src/master/replication-policy.ts';
+import { LocalNode } from '../../src/node/local-node.ts';
+import { packTraits } from '../../src/storage/block-info.ts';
+import { ON_DISK } from '../../src/storage/block-storage.ts';
+import { serializersOf, storageOptionsOf } from '../../src/store/options.ts';
+import { atEnd, connectAudited, eventually, joinAudited, openMaster, tempDir } from '../helpers/index.ts';
+import { coded, freeAddress, holdersOf, proxyTo, untilCopies } from './support.ts';
+
+describe("at the master's endpoint", () => {
+  async function setUp() {
+    const node = await LocalNode.open(
+      storageOptionsOf({ dir: tempDir() }, serializersOf({})),
+      async (opened) => opened,
+    );
+    const master = await Master.open(node.storage, node.folder, node.identity, true);
+    const settings = { heartbeatTimeoutMs: 3_600_000, replicationPolicy: randomPolicy, topology: undefined };
+    const endpoint = new BlockManagerMasterEndpoint(master, settings);
+    atEnd(() => endpoint.close() ?? node.close());
+    const writer = new BlockSession(endpoint);
+    const writeId = (await writer.leaseWriteIds()) + 1;
+
+    async function register(id: string, incarnation = 1) {
+      const orders = { replicate: vi.fn(), removeCopies: ignore, setDraining: ignore };
+      const session = new NodeSession(endpoint, orders);
+      const stats = node.storage.stats();
+      await session.registerBlockManager({
+        node: { id, host: id },
+        incarnation,
+        isDurable: true,
+        isDraining: false,
+        stats,
+      });
+      return Object.assign(session, { orders });
+    }
+
+    const copyOf = (replicas: number) => {
+      const traits = packTraits(StorageLevel.DISK_ONLY, Encoding.Buffer, replicas, false);
+      return { key: 'a', writeId, traits, sizeBytes: 1, tiers: ON_DISK };
+    };
+    async function commit(...nodeIds: string[]) {
+      const copy = copyOf(nodeIds.length);
+      return writer.commit({ ...copy, receipts: nodeIds.map((nodeId) => ({ ...copy, nodeId, incarnation: 1 })) });
+    }
+
+    /** Stands for an earlier write of the id that is still being logged. The result ends it. */
+    function lockId() {
+      const earlier = deferred();
+      void node.storage.locks.withWriteLock('a', () => earlier.promise);
+      return earlier.resolve;
+    }
+    return { master, register, commit, lockId, abandoned: { ...copyOf(1), state: 'abandoned' } };
+  }
+
+  test('a commit that comes after its copy was reported abandoned is refused, even while the verdict waits', async () => {
+    const { master, register, commit, lockId, abandoned } = await setUp();
+    const node = await register('n');
+    const unlock = lockId();
+    const garbage = node.updateBlockInfo([abandoned]);
+    const committing = commit('n');
+    unlock();
+    await expect(committing).rejects.toMatchObject(coded('ERR_REPLICATION'));
+    expect(await garbage).toEqual([['a', abandoned.writeId]]);
+    expect(master.directory.status('a')).toBeUndefined();
+  });
+
+  test('a commit that came before that keeps its copy', async () => {
+    const { register, commit, lockId, abandoned } = await setUp();
+    const node = await register('n');
+    const unlock = lockId();
+    const outcomes = Promise.all([commit('n'), node.updateBlockInfo([abandoned])]);
+    unlock();
+    expect(await outcomes).toMatchObject([{ copies: 1 }, []]);
+  });
+
+  test("a receipt from before its node's restart is void", async () => {
+    const { register, commit } = await setUp();
+    (await register('n')).close();
+    await eventually(() => register('n', 2));
+    await expect(commit('n')).rejects.toMatchObject(coded('ERR_REPLICATION'));
+  });
+
+  test('a holder that dies while the commit is being logged is remembered, and its copy made again', async () => {
+    const { master, register, commit, lockId } = await setUp();
+    const [dying, , spare] = [await register('dying'), await register('other'), await register('spare')];
+    master.members.self.isDraining = true;
+    const unlock = lockId();
+    const committing = commit('dying', 'other');
+    dying.close();
+    await new Promise((resolve) => setTimeout(resolve, 10));
+    unlock();
+    await committing;
+    await eventually(() => expect(spare.orders.replicate).toHaveBeenCalled());
+    expect(master.members.find('dying')?.blocks.size).toBe(1);
+  });
+
+  test('a node whose old connection closes while it registers on a new one is not half forgotten', async () => {
+    const { master, register } = await setUp();
+    const old = await register('n');
+    const registering = register('n');
+    old.close();
+    // Either it is told to try again, or it is a member.
+    await registering.catch(() => register('n'));
+    expect(master.members.find('n')?.state).toBe('live');
+  });
+});
+
+describe('a replacement whose connection to the master breaks', () => {
+  async function setUp() {
+    const listen = await freeAddress();
+    const proxy = await proxyTo(listen);
+    const master = await openMaster({ listen, disk: '20MB' });
+    const node = await joinAudited(master, { disk: '200MB' });
+    const writer = await connectAudited(proxy, { sameHostSocket: false });
+    await writer.put('a', 'first');
+    expect(await holdersOf(master, 'a')).toEqual([node.id]);
+    const startPut = async (direction: string) => {
+      // A stream is staged by its first piece, after which the master hears nothing more of it until the commit.
+      async function* cutMidway() {
+        yield 'second';
+        proxy.setCut(true, [direction]);
+      }
+      const failure = writer.putStream('a', cutMidway()).catch((error) => error);
+      await eventually(() => expect(proxy.heldBytes).toBeGreaterThan(0));
+      return { failure };
+    };
+    return { proxy, master, node, writer, startPut };
+  }
+
+  test('after the commit landed has happened, and keeps its copy', async () => {
+    const { proxy, node, writer, startPut } = await setUp();
+    const { failure } = await startPut('down');
+    proxy.reset();
+    expect(await failure).toMatchObject(coded('ERR_MASTER_UNAVAILABLE'));
+    await untilCopies(node, 1);
+    expect(String(await writer.get('a'))).toBe('second');
+  });
+
+  test("after the commit landed is not repeated over another writer's later one", async () => {
+    const { proxy, node, writer, startPut } = await setUp();
+    const { failure } = await startPut('down');
+    await node.put('a', 'third');
+    proxy.reset();
+    expect(await failure).toMatchObject(coded('ERR_MASTER_UNAVAILABLE'));
+    await untilCopies(node, 1);
+    expect(await writer.get('a')).toBe('third');
+  });
+
+  test('before the commit landed leaves the old block, and its own copy goes', async () => {
+    const { proxy, node, writer, startPut } = await setUp();
+    const { failure } = await startPut('up');
+    await untilCopies(node, 2);
+    proxy.reset();
+    expect(await failure).toMatchObject(coded('ERR_MASTER_UNAVAILABLE'));
+    await untilCopies(node, 1);
+    expect(await writer.get('a')).toBe('first');
+  });
+});

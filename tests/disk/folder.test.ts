@@ -136,6 +136,16 @@ test("a store is created beside the system's files, the node's, and a manifest t
   for (const name of names) expect(readFileSync(join(dir, name), 'utf8')).toBe('BLOCK');
 });
 
+test('closing a store whose folder was deleted leaves alone the store that has taken its path', async () => {
+  const dir = tempDir();
+  const orphan = await open({ dir });
+  rmSync(dir, { recursive: true });
+  const owner = await open({ dir });
+  await owner.put('a', 1, 100_000);
+  await orphan.disk.close();
+  expect(await owner.check('a')).toBe(1);
+});
+
 test('a path that is a file is ERR_IO, with the cause', async () => {
   const dir = join(tempDir(), 'file');
   writeFileSync(dir, '');

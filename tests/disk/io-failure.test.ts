@@ -56,6 +56,33 @@ test('a failed write that cannot be cut off is marked before the next change is 
   expect(owner.index.size).toBe(0);
 });
 
+test('a failed write that can be neither cut off nor marked loses to the next write of its key', async () => {
+  const options = { dir: tempDir() };
+  let owner = await open(options);
+  failWrites(isRecord, true);
+  vi.spyOn(fs, 'ftruncateSync').mockImplementation(fail);
+  await expect(owner.put('a', 1, 100)).rejects.toMatchObject(IO_ERROR);
+  vi.restoreAllMocks();
+  failWrites(isMark);
+  await owner.put('a', 2, 100);
+  await owner.disk.close();
+  vi.restoreAllMocks();
+  owner = await open(options);
+  expect(await owner.check('a')).toBe(2);
+});
+
+test('closing writes the marks that are owed', async () => {
+  const options = { dir: tempDir() };
+  let owner = await open(options);
+  await owner.put('a', 1, 100);
+  failWrites(isRecord, true);
+  vi.spyOn(fs, 'ftruncateSync').mockImplementation(fail);
+  await expect(owner.put('a', 2, 100)).rejects.toMatchObject(IO_ERROR);
+  vi.restoreAllMocks();
+  owner = await reopen(owner, options);
+  expect(await owner.check('a')).toBe(1);
+});
+
 test('while an old record cannot be marked, removing the new one fails rather than reveal it', async () => {
   const options = { dir: tempDir() };
   let owner = await open(options);

@@ -71,7 +71,7 @@ export class DiskStore implements Spill {
     }
   }
 
-  /** Grows with every save, update and erasure, and by nothing else. It never goes back, even after a crash. */
+  /** Grows with every save, update and erasure that may have reached the disk. It never goes back, even after a crash. */
   get sequence(): number {
     return this.#log.sequence;
   }
@@ -246,6 +246,9 @@ export class DiskStore implements Spill {
     disk.activity.isClosed = true;
     await disk.activity.idle();
     try {
+      if (await disk.folder?.lock.isLost()) return;
+      // A last try at the marks that are owed. Each has failed before, so failing again is no news.
+      await this.#log.mark([]).catch(ignore);
       // So that damage to the newest record cannot take the number back.
       await this.#log.storeSequence(this.sequence).catch(unlessMissing);
       const saved = [...this.#log.files].filter(([block]) => isLive(block));

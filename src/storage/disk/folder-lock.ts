@@ -47,7 +47,7 @@ export class FolderLock {
       const others = (await lockNames(folder)).filter((other) => other !== name);
       if (await anyAnswers(shortPath, others)) return undefined;
       // An earlier winner may have cleared this socket away in the instant before it listened.
-      if (!(await stat(lock.#path).catch(unlessMissing))) return undefined;
+      if (await lock.isLost()) return undefined;
       await chmod(lock.#path, FILE_MODE);
       await Promise.all(others.map((other) => rm(join(folder, other), { force: true })));
       hasWon = true;
@@ -55,6 +55,11 @@ export class FolderLock {
     } finally {
       if (!hasWon) await lock.release();
     }
+  }
+
+  /** Whether the folder has been deleted or moved away, so that another store may be at its path. */
+  async isLost(): Promise<boolean> {
+    return (await stat(this.#path).catch(unlessMissing)) === undefined;
   }
 
   async release(): Promise<void> {

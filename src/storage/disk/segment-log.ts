@@ -267,6 +267,8 @@ export class SegmentLog {
     } catch {
       this.active = undefined;
       if (this.sequenceFile === undefined) return;
+      // Their numbers are used up, so that a later save outranks them even if they are never marked.
+      this.sequence += drafts.length;
       let offset = segment.sizeBytes;
       for (const draft of drafts) {
         this.#owedMarks.add({ segment, offset });

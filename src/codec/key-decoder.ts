@@ -3,7 +3,10 @@ import { ESCAPE, type Key, type KeyList, SIGN_BIT, Tag, WORD_BYTES } from './key
 
 /** The first byte of U+D000 to U+DFFF, where the lone surrogates are that Node's UTF-8 decoder would replace. */
 const SURROGATE_LEAD = 0xed;
+/** Below this length, ASCII text is quicker to build from its characters than by a call into Node. */
+const SHORT_TEXT_LENGTH = 20;
 
+const shortTexts = Array.from({ length: SHORT_TEXT_LENGTH }, (_, length) => new Array<number>(length).fill(0));
 const scalar = new DataView(new ArrayBuffer(2 * WORD_BYTES));
 /** Where the next byte is read. Decoding is synchronous, so one position serves all callers. */
 let position = 0;
@@ -86,11 +89,16 @@ function readBytes(bytes: Buffer): Buffer {
 function readString(bytes: Buffer): string {
   const start = position;
   let end = start;
+  let allBits = 0;
   for (; bytes[end] > Tag.END; end++) {
+    allBits |= bytes[end];
     if (bytes[end] === ESCAPE || bytes[end] === SURROGATE_LEAD) return decodeCodePoints(readBytes(bytes));
   }
   position = end + 1;
-  return bytes.toString(undefined, start, end);
+  const units = allBits < 0x80 && end - start < SHORT_TEXT_LENGTH ? shortTexts[end - start] : undefined;
+  if (units === undefined) return bytes.toString(undefined, start, end);
+  for (let i = 0; i < units.length; i++) units[i] = bytes[start + i];
+  return String.fromCharCode(...units);
 }
 
 /** Decodes UTF-8, keeping lone surrogates. */

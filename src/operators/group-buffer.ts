@@ -2,29 +2,21 @@ import { MAX_BATCH_RECORDS } from '../core/batches.ts';
 import type { Entries } from './entries.ts';
 import { EntryBuffer } from './entry-buffer.ts';
 import { inSteps, STEP_ENTRIES, type Steps } from './steps.ts';
-import type { ValueList } from './value-list.ts';
+import { ValueList } from './value-list.ts';
 
-/** A value's key id, its row in the index and, at most, a group's start. */
-const INDEX_BYTES_PER_VALUE = 12;
+/** A value's key id, its place in the index and, at most, a group's start. */
+const INDEX_BYTES_PER_VALUE = 16;
 /** A typed array and its buffer. */
 const ID_LIST_BYTES = 200;
 
-// For each entry of a batch, its key and its place in the index. Taking is synchronous, so all buffers share these.
+// For each entry of a batch, its key and its place in the index. Each use is synchronous, so all buffers share these.
 const takenIds = new Int32Array(MAX_BATCH_RECORDS);
 const positions = new Int32Array(MAX_BATCH_RECORDS);
 
-/** The values of key `id` are those at `rows[starts[id]]` and on, up to `rows[starts[id + 1]]`. It uses no page. */
+/** The values of key `id` are those from `starts[id]` up to `starts[id + 1]`. It uses no page. */
 export interface GroupIndex<V> {
   readonly starts: Int32Array;
-  readonly rows: Int32Array;
   readonly values: ValueList<V>;
-}
-
-/** The values at these places in `rows`. It overwrites `places`. */
-export function valuesAt<V>({ rows, values }: GroupIndex<V>, places: Int32Array): V[] {
-  const { length } = places;
-  for (let i = 0; i < length; i++) places[i] = rows[places[i]];
-  return values.gather(places);
 }
 
 /** Keeps each key once, with all its values in the order they came. */
@@ -52,7 +44,9 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
     if (this.#index !== undefined) return this.#index;
     // Counted two places up, summed into starts one place up, and moved into place by the filling itself.
     const starts = new Int32Array(this.table.keys.count + 2);
-    const rows = new Int32Array(this.values.length);
+    const { values } = this;
+    const grouped = new ValueList<V>();
+    yield* inSteps(0, values.length, (_from, to) => grouped.extend(to));
     yield* this.#visitIds((ids) => {
       for (let i = 0; i < ids.length; i++) starts[ids[i] + 2]++;
     });
@@ -60,10 +54,12 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
       for (let i = from; i < to; i++) starts[i] += starts[i - 1];
     });
     yield* this.#visitIds((ids, firstRow) => {
-      for (let i = 0; i < ids.length; i++) rows[starts[ids[i] + 1]++] = firstRow + i;
+      for (let i = 0; i < ids.length; i++) positions[i] = starts[ids[i] + 1]++;
+      for (let i = 0; i < ids.length; i++) grouped.set(positions[i], values.get(firstRow + i));
     });
     this.#idLists = [];
-    this.#index = { starts, rows, values: this.values };
+    this.values = grouped;
+    this.#index = { starts, values: grouped };
     return this.#index;
   }
 
@@ -91,7 +87,7 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
     const end = positions[keys.count - 1] + 1;
     this.taken = order.indexOf(lastId, this.taken) + (end === starts[lastId + 1] ? 1 : 0);
     this.#takenOfGroup = end === starts[lastId + 1] ? 0 : end - starts[lastId];
-    return { keys, values: valuesAt(this.#index as GroupIndex<V>, positions.subarray(0, keys.count)) };
+    return { keys, values: this.values.gather(positions.subarray(0, keys.count)) };
   }
 
   *#visitIds(visit: (ids: Int32Array, firstRow: number) => void): Steps {

@@ -1,7 +1,7 @@
 import { MAX_BATCH_RECORDS } from '../core/batches.ts';
 import type { Entries } from './entries.ts';
 import type { ExternalCollection } from './external-collection.ts';
-import { type GroupBuffer, type GroupIndex, valuesAt } from './group-buffer.ts';
+import type { GroupBuffer, GroupIndex } from './group-buffer.ts';
 import { NOT_FOUND } from './key-table.ts';
 import type { ValueList } from './value-list.ts';
 
@@ -62,7 +62,7 @@ class Probe<L, R> {
   /** Where each left record's matches start and end in the index. */
   readonly #starts: Int32Array;
   readonly #ends: Int32Array;
-  readonly #index: GroupIndex<R>;
+  readonly #rights: ValueList<R>;
   readonly #keepsUnmatched: boolean;
   /** How many pairs the next left record has had. */
   #paired = 0;
@@ -76,7 +76,7 @@ class Probe<L, R> {
       this.#starts[i] = index.starts[ids[i]];
       this.#ends[i] = index.starts[ids[i] + 1];
     }
-    this.#index = index;
+    this.#rights = index.values;
     this.#keepsUnmatched = keepsUnmatched;
   }
 
@@ -99,7 +99,7 @@ class Probe<L, R> {
       }
       if (position < matchesEnd) break;
     }
-    const rights = valuesAt(this.#index, positions.subarray(0, count));
+    const rights = this.#rights.gather(positions.subarray(0, count));
     for (let i = 0; i < count; i++) pairs.push([this.#lefts[owners[i]], rights[i]]);
     return pairs;
   }

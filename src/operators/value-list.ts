@@ -28,6 +28,13 @@ export class ValueList<V> {
     this.set(this.length++, value);
   }
 
+  /** Makes the list this long. The new places are empty until they are `set`. */
+  extend(length: number): void {
+    const chunks = this.#chunks;
+    while (chunks.length << CHUNK_BITS < length) chunks.push(new Array(Math.min(length, CHUNK_MASK + 1)));
+    this.length = length;
+  }
+
   /** The values at these indexes. The loop does nothing else, so that its cache misses overlap. */
   gather(indexes: Int32Array): V[] {
     const chunks = this.#chunks;

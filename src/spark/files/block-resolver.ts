@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { ignore, type MaybePromise } from '../../core/async.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
 import type { ManagedBuffer } from '../../core/managed-buffer.ts';
@@ -97,7 +98,8 @@ export class ExternalShuffleBlockResolver {
 
   async #indexOf(executor: ExecutorDirs, map: string, data: FileBuffer): Promise<[Index, isCached: boolean]> {
     // Spark replaces a map's two files together, so the data file's version also tells a stale index.
-    const id = `index/${map}/${data.version}`;
+    // The path counts too, or a client could pair another's data file with an index of its own, for both of them.
+    const id = `index/${hash('sha256', pathOf(executor, `${map}.index`), 'base64')}/${data.version}`;
     const cached = await this.#indexCache.pin(id).catch(ignoreLackOfRoom);
     if (cached !== undefined) return [cached, true];
     const bytes = await this.#readIndex(executor, map);

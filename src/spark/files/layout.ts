@@ -21,7 +21,7 @@ const MAP_FILE_NAME = /^shuffle_\d{1,10}_\d{1,19}_0\.(?:data|index|checksum(?:\.
 const SHUFFLE_BLOCK_ID = /^shuffle_(\d{1,10})_(\d{1,19})_(\d{1,10})(?:_(\d{1,10}))?$/;
 const INT32_MIN = -(2 ** 31);
 
-export function badBlockId(id: string): BlockyardError {
+function badBlockId(id: string): BlockyardError {
   return new BlockyardError('ERR_PROTOCOL', `Unexpected block id format: ${show(id)}`);
 }
 

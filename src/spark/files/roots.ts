@@ -1,5 +1,5 @@
 import { closeSync, constants, fstatSync, readlinkSync, realpathSync } from 'node:fs';
-import { realpath, stat, unlink } from 'node:fs/promises';
+import { open, realpath, stat, unlink } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, sep } from 'node:path';
 import { BlockyardError, invalidOption, show } from '../../core/errors.ts';
 import { DiskCalls } from './disk-calls.ts';
@@ -7,10 +7,16 @@ import { FileBuffer } from './file-buffer.ts';
 
 // Spark makes no links to block files, so none is followed. Without O_NONBLOCK, opening a named pipe would hang.
 const OPEN_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+const FOLDER_FLAGS = constants.O_RDONLY | constants.O_DIRECTORY;
 
-/** Linux can say where an open file really is, which leaves no moment in which to swap a folder for a link. */
-function locate(fd: number, path: string): string {
-  return process.platform === 'linux' ? readlinkSync(`/proc/self/fd/${fd}`) : realpathSync.native(path);
+/**
+ * Where an open file really is, and a path that leads to it. Linux ties both to the descriptor, which leaves no moment
+ * in which to swap a folder for a link.
+ */
+function locate(fd: number, path: string): { realPath: string; stablePath: string } {
+  const isLinux = process.platform === 'linux';
+  const stablePath = isLinux ? `/proc/self/fd/${fd}` : realpathSync.native(path);
+  return { realPath: isLinux ? readlinkSync(stablePath) : stablePath, stablePath };
 }
 
 /** Where the folder really is, or `undefined` if there is none. */
@@ -42,11 +48,12 @@ export class Roots {
     return new Roots(prefixes);
   }
 
-  /** Where the folder really is, if that is under a root. Outside them, what exists is not given away. */
-  async confine(folder: string): Promise<string> {
+  /** Refuses all but a folder under a root. Outside them, what exists is not given away. */
+  async confine(folder: string): Promise<void> {
     const real = isAbsolute(folder) ? await realFolder(folder) : undefined;
-    if (real !== undefined && this.#contains(join(real, sep))) return real;
-    const message = `${show(folder)} is not a folder under the shuffle service's roots. Add it with --root.`;
+    if (real !== undefined && this.#contains(join(real, sep))) return;
+    const advice = "Add it with --root, and let the service's user read it.";
+    const message = `${show(folder)} is not a folder under the shuffle service's roots. ${advice}`;
     throw new BlockyardError('ERR_AUTH', message);
   }
 
@@ -55,7 +62,7 @@ export class Roots {
     let fd: number | undefined;
     try {
       fd = await this.#calls.open(path, OPEN_FLAGS);
-      if (!this.#contains(locate(fd, path))) throw new Error("outside the shuffle service's roots");
+      if (!this.#contains(locate(fd, path).realPath)) throw new Error("outside the shuffle service's roots");
       const stats = fstatSync(fd);
       if (!stats.isFile()) throw new Error('not a regular file');
       return new FileBuffer(path, fd, stats, this.#calls);
@@ -69,7 +76,10 @@ export class Roots {
   /** Whether the file was under a root and is now deleted. */
   async remove(path: string): Promise<boolean> {
     try {
-      await unlink(join(await this.confine(dirname(path)), basename(path)));
+      await using folder = await open(dirname(path), FOLDER_FLAGS);
+      const { realPath, stablePath } = locate(folder.fd, dirname(path));
+      if (!this.#contains(join(realPath, sep))) return false;
+      await unlink(join(stablePath, basename(path)));
       return true;
     } catch {
       return false;

@@ -4,6 +4,9 @@ import { protocolError } from './protocol/fields.ts';
 
 /** Blocks that one connection may have asked for and not yet fetched. */
 export const MAX_PENDING_BLOCKS = 500_000;
+/** Estimates of the heap that they take. */
+const BYTES_PER_BLOCK = 128;
+const BYTES_PER_STREAM = 256;
 const STREAM_NAME = /^(\d{1,19})_(\d{1,10})$/;
 
 /** One block of one executor. */
@@ -26,6 +29,10 @@ export class ChunkStreams {
   readonly #streams = new Map<bigint, Stream>();
   #lastId = 0n;
   #pendingBlocks = 0;
+
+  get heldBytes(): number {
+    return this.#pendingBlocks * BYTES_PER_BLOCK + this.#streams.size * BYTES_PER_STREAM;
+  }
 
   /** Gives the new stream's id and length. */
   open(executor: ExecutorDirs, source: Iterable<Block>): { streamId: bigint; numChunks: number } {

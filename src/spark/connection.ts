@@ -30,10 +30,11 @@ import {
   type Request,
 } from './protocol/frames.ts';
 import { authMessages, isPushMessage } from './protocol/messages.ts';
+import type { RequestBudget } from './request-budget.ts';
 import { type SendBuffers, Sender } from './sender.ts';
 
 /** Room for an executor that registers without authenticating, so that it can be told why it is refused. */
-const MAX_HANDSHAKE_FRAME_BYTES = 16 * KIB;
+const MAX_HANDSHAKE_FRAME_BYTES = 8 * KIB;
 const MAX_FRAME_BYTES = 8 * MIB;
 
 export interface ConnectionSettings {
@@ -41,6 +42,7 @@ export interface ConnectionSettings {
   readonly handshakeTimeoutMs: number;
   readonly idleTimeoutMs: number;
   readonly sendBuffers: SendBuffers;
+  readonly requestBudget: RequestBudget;
 }
 
 const messageOf = (error: unknown) => (error as Error).message;
@@ -48,6 +50,7 @@ const messageOf = (error: unknown) => (error as Error).message;
 export class Connection {
   readonly #socket: Socket;
   readonly #parts: ServiceParts;
+  readonly #budget: RequestBudget;
   readonly #auth: Authenticator;
   readonly #sender: Sender;
   readonly #handler: ExternalBlockHandler;
@@ -60,10 +63,26 @@ export class Connection {
   constructor(socket: Socket, parts: ServiceParts, settings: ConnectionSettings) {
     this.#socket = socket;
     this.#parts = parts;
+    this.#budget = settings.requestBudget;
     this.#auth = new Authenticator(settings.secret);
     this.#sender = new Sender(socket, settings.sendBuffers);
     this.#handler = new ExternalBlockHandler(parts, this.#auth, this.#streams);
     this.closed = this.#run(settings);
+  }
+
+  get isAuthenticated(): boolean {
+    return this.#auth.isComplete && (this.#cipher?.isProven ?? true);
+  }
+
+  /** Closes the connection for a fault of its own, which is counted and logged. */
+  drop(reason: unknown): void {
+    const socket = this.#socket;
+    if (socket.destroyed) return;
+    this.#parts.counters.droppedConnections++;
+    // The message may hold a path that a client chose, which must not start a line of the log.
+    const why = messageOf(reason).replace(/\p{Cc}/gu, ' ');
+    this.#parts.log(`Dropped the connection from ${socket.remoteAddress}:${socket.remotePort}. ${why}`);
+    socket.destroy();
   }
 
   close(): Promise<void> {
@@ -74,35 +93,37 @@ export class Connection {
   async #run({ handshakeTimeoutMs, idleTimeoutMs }: ConnectionSettings): Promise<void> {
     const socket = this.#socket;
     const deadline = setTimeout(() => {
-      if (!this.#auth.isComplete) this.#drop(authError(`It did not authenticate in ${handshakeTimeoutMs} ms.`));
+      if (!this.#auth.isComplete) this.drop(authError(`It did not authenticate in ${handshakeTimeoutMs} ms.`));
     }, handshakeTimeoutMs);
     socket.on('error', ignore).setTimeout(idleTimeoutMs, () => socket.destroy());
     try {
-      for await (const received of socket) await this.#receive(received).catch((error) => this.#drop(error));
+      for await (const received of socket) await this.#receive(received).catch((error) => this.drop(error));
     } catch {
       // The socket was reset or closed, and clients may come and go as they please.
     } finally {
       clearTimeout(deadline);
       this.#sender.discard();
+      this.#budget.release(this);
     }
   }
 
-  #drop(reason: unknown): void {
-    const socket = this.#socket;
-    if (socket.destroyed) return;
-    this.#parts.counters.droppedConnections++;
-    this.#parts.log(`Dropped the connection from ${socket.remoteAddress}:${socket.remotePort}. ${messageOf(reason)}`);
-    socket.destroy();
+  /** Tells the budget what this connection holds, counting an answer that is about to be sent. */
+  #account(answerBytes = 0): void {
+    if (this.#socket.destroyed) return;
+    this.#budget.hold(this, this.#decoder.heldBytes + this.#streams.heldBytes + answerBytes);
   }
 
   async #receive(received: Buffer): Promise<void> {
     this.#decoder.push(this.#cipher?.decrypt(received) ?? received);
+    this.#account();
     while (!this.#socket.destroyed) {
       const frame = this.#decoder.next(this.#auth.isComplete ? MAX_FRAME_BYTES : MAX_HANDSHAKE_FRAME_BYTES);
-      if (frame === undefined) return this.#sender.flush();
+      if (frame === undefined) break;
       const answering = this.#answer(frame);
       if (answering instanceof Promise) await answering;
     }
+    this.#account();
+    await this.#sender.flush();
   }
 
   #answer(frame: Frame): MaybePromise<void> {
@@ -137,8 +158,9 @@ export class Connection {
       throw error;
     }
     // Anyone can replay a challenge. Only what arrives encrypted shows that the client holds the key.
-    if (step.cipher !== undefined && !this.#decoder.isEmpty)
+    if (step.cipher !== undefined && !this.#decoder.isEmpty) {
       throw authError('It sent plain bytes after its challenge.');
+    }
     if (this.#auth.isComplete) this.#parts.counters.authenticatedConnections++;
     if (step.cipher !== undefined) this.#parts.counters.encryptedConnections++;
     await this.#send({ type: 'RpcResponse', requestId: request.requestId, body: step.reply });
@@ -186,7 +208,9 @@ export class Connection {
   }
 
   #send(frame: Frame): Promise<void> {
-    return this.#sender.addBytes(encodeFrame(frame));
+    const encoded = encodeFrame(frame);
+    this.#account(encoded.length);
+    return this.#sender.addBytes(encoded);
   }
 
   #fail(request: Request, error: string): Promise<void> {

@@ -1,18 +1,27 @@
 import { stat } from 'node:fs/promises';
 import { checkInteger } from '../core/checks.ts';
 import { BlockyardError, hasCode, show } from '../core/errors.ts';
+import { formatSize } from '../core/units.ts';
 import type { Store } from '../index.ts';
 import type { ExecutorDirs } from './files/layout.ts';
 import type { Roots } from './files/roots.ts';
 
 const PREFIX = 'executor/';
-const MAX_EXECUTORS = 100_000;
 const MAX_LOCAL_DIRS = 256;
 /** Of an application's and an executor's ids together. */
 const MAX_NAME_BYTES = 512;
+/** Estimates of the heap that they take beside their text. */
+const BYTES_PER_EXECUTOR = 256;
+const BYTES_PER_FOLDER = 32;
 
 function idOf(appId: string, execId: string): string {
   return PREFIX + JSON.stringify([appId, execId]);
+}
+
+function sizeOf(id: string, dirs: ExecutorDirs | undefined): number {
+  if (dirs === undefined) return 0;
+  const folderBytes = dirs.localDirs.reduce((sum, folder) => sum + BYTES_PER_FOLDER + Buffer.byteLength(folder), 0);
+  return BYTES_PER_EXECUTOR + Buffer.byteLength(id) + folderBytes;
 }
 
 /** Only a sure answer counts: a folder on a disk that is failing for the moment has not gone. */
@@ -28,22 +37,32 @@ export class ExecutorRegistry {
   readonly #store: Store;
   readonly #roots: Roots;
   readonly #executors = new Map<string, ExecutorDirs>();
+  readonly #maxBytes: number;
+  #usedBytes = 0;
   #lastChange: Promise<unknown> = Promise.resolve();
 
-  private constructor(store: Store, roots: Roots) {
+  private constructor(store: Store, roots: Roots, maxBytes: number) {
     this.#store = store;
     this.#roots = roots;
+    this.#maxBytes = maxBytes;
   }
 
-  static async load(store: Store, roots: Roots, log: (message: string) => void): Promise<ExecutorRegistry> {
-    const registry = new ExecutorRegistry(store, roots);
+  static async load(
+    store: Store,
+    roots: Roots,
+    maxBytes: number,
+    log: (message: string) => void,
+  ): Promise<ExecutorRegistry> {
+    const registry = new ExecutorRegistry(store, roots, maxBytes);
     for await (const { id } of store.list({ prefix: PREFIX })) {
       const dirs = await store.get<ExecutorDirs>(id).catch(async (error) => {
         if (!hasCode(error, 'ERR_BLOCK_CORRUPT')) throw error;
         log(`Dropped the damaged registration ${show(id)}. Spark will run that executor's maps again.`);
         await store.remove(id);
       });
-      if (dirs !== undefined) registry.#executors.set(id, dirs);
+      if (dirs === undefined) continue;
+      registry.#executors.set(id, dirs);
+      registry.#usedBytes += sizeOf(id, dirs);
     }
     return registry;
   }
@@ -67,13 +86,15 @@ export class ExecutorRegistry {
     checkInteger('subDirsPerLocalDir', subDirsPerLocalDir, 1);
     for (const folder of localDirs) await this.#roots.confine(folder);
     await this.#inTurn(async () => {
-      if (this.size >= MAX_EXECUTORS && !this.#executors.has(id)) {
-        const message = `${MAX_EXECUTORS} executors are registered. Delete the folders of applications that have ended.`;
-        throw new BlockyardError('ERR_STORE_FULL', message);
-      }
       const dirs = { localDirs, subDirsPerLocalDir };
+      const usedBytes = this.#usedBytes + sizeOf(id, dirs) - sizeOf(id, this.#executors.get(id));
+      if (usedBytes > this.#maxBytes) {
+        const problem = `The registrations of ${this.size} executors fill their limit of ${formatSize(this.#maxBytes)}.`;
+        throw new BlockyardError('ERR_STORE_FULL', `${problem} Delete the folders of applications that have ended.`);
+      }
       await this.#store.put(id, dirs, { level: 'DISK_ONLY' });
       this.#executors.set(id, dirs);
+      this.#usedBytes = usedBytes;
     });
   }
 
@@ -86,6 +107,7 @@ export class ExecutorRegistry {
         if (this.#executors.get(id) !== dirs) return;
         await this.#store.remove(id);
         this.#executors.delete(id);
+        this.#usedBytes -= sizeOf(id, dirs);
       });
     }
   }

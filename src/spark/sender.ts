@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { breathe, type MaybePromise } from '../core/async.ts';
+import { andFinally, breathe, type MaybePromise } from '../core/async.ts';
 import { type ManagedBuffer, MemoryBuffer } from '../core/managed-buffer.ts';
 import { KIB } from '../core/units.ts';
 import type { TrafficCipher } from './auth/auth-engine.ts';
@@ -50,13 +50,10 @@ export class Sender {
 
   /** Adds `header` and then `content`, which it releases whatever happens. */
   addBlock(header: Buffer, content: ManagedBuffer): MaybePromise<void> {
-    let adding: MaybePromise<void> | undefined;
-    try {
-      adding = this.#addBlock(header, content);
-    } finally {
-      if (!(adding instanceof Promise)) content.release();
-    }
-    if (adding instanceof Promise) return adding.finally(() => content.release());
+    return andFinally(
+      () => this.#addBlock(header, content),
+      () => content.release(),
+    );
   }
 
   #addBlock(header: Buffer, content: ManagedBuffer): MaybePromise<void> {

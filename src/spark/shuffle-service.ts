@@ -5,18 +5,22 @@ import { ignore } from '../core/async.ts';
 import { MIB, parseSize, SECOND_MS, type Size } from '../core/units.ts';
 import { type Endpoint, listen } from '../http/listen.ts';
 import { openStore, type Store } from '../index.ts';
+import { authError } from './auth/authenticator.ts';
 import type { ServiceParts } from './block-handler.ts';
 import { Connection, type ConnectionSettings } from './connection.ts';
 import { newShuffleCounters, type ShuffleCounters } from './counters.ts';
 import { ExecutorRegistry } from './executor-registry.ts';
 import { ExternalShuffleBlockResolver } from './files/block-resolver.ts';
 import { Roots } from './files/roots.ts';
+import { RequestBudget } from './request-budget.ts';
 import { SendBuffers } from './sender.ts';
 
 const DEFAULT_DIR_NAME = '.blockyard-shuffle-service';
 const DEFAULT_MEMORY_BYTES = 100 * MIB;
 const DEFAULT_LIMITS = {
   maxConnections: 16_384,
+  maxRequestBytes: 512 * MIB,
+  maxRegistryBytes: 128 * MIB,
   handshakeTimeoutMs: 30 * SECOND_MS,
   idleTimeoutMs: 120 * SECOND_MS,
   expiryIntervalMs: 60 * SECOND_MS,
@@ -54,17 +58,21 @@ export class ExternalShuffleService implements AsyncDisposable {
   private constructor(store: Store, parts: ServiceParts, secret: string | undefined, limits: Limits) {
     this.#store = store;
     this.#parts = parts;
-    const settings = { ...limits, secret, sendBuffers: new SendBuffers() };
+    const settings = {
+      ...limits,
+      secret,
+      sendBuffers: new SendBuffers(),
+      requestBudget: new RequestBudget(limits.maxRequestBytes),
+    };
     // Half-open, so that a client which has finished asking still gets its answers.
     this.#server = createServer({ noDelay: true, allowHalfOpen: true }, (socket) => this.#accept(socket, settings));
-    this.#server.maxConnections = limits.maxConnections;
-    this.#server.on('drop', () => parts.counters.droppedConnections++);
     this.#expiry = this.#expireEvery(limits.expiryIntervalMs);
   }
 
   /** Resolves once the service knows its earlier registrations and is listening. */
   static async start(options: ShuffleServiceOptions): Promise<ExternalShuffleService> {
     const { secret, log = ignore } = options;
+    const limits = { ...DEFAULT_LIMITS, ...options.limits };
     const memory = parseSize('memory', options.memory ?? DEFAULT_MEMORY_BYTES);
     const roots = await Roots.resolve(options.roots);
     const store = await openStore({ dir: options.dir ?? join(options.roots[0], DEFAULT_DIR_NAME), memory });
@@ -72,8 +80,8 @@ export class ExternalShuffleService implements AsyncDisposable {
     try {
       const counters = newShuffleCounters();
       const resolver = new ExternalShuffleBlockResolver(roots, store, counters);
-      const parts = { registry: await ExecutorRegistry.load(store, roots, log), resolver, counters, log };
-      service = new ExternalShuffleService(store, parts, secret, { ...DEFAULT_LIMITS, ...options.limits });
+      const registry = await ExecutorRegistry.load(store, roots, limits.maxRegistryBytes, log);
+      service = new ExternalShuffleService(store, { registry, resolver, counters, log }, secret, limits);
       service.#address = await listen(service.#server, options, secret === undefined ? 'a secret' : undefined);
       service.#server.on('error', (error) => log(`Could not accept a connection. ${error.message}`));
       return service;
@@ -106,10 +114,25 @@ export class ExternalShuffleService implements AsyncDisposable {
     return this.close();
   }
 
-  #accept(socket: Socket, settings: ConnectionSettings): void {
+  #accept(socket: Socket, settings: ConnectionSettings & Limits): void {
+    if (this.#connections.size >= settings.maxConnections && !this.#dropOldestStranger()) {
+      this.#parts.counters.droppedConnections++;
+      socket.destroy();
+      return;
+    }
     const connection = new Connection(socket, this.#parts, settings);
     this.#connections.add(connection);
     connection.closed.then(() => this.#connections.delete(connection));
+  }
+
+  /** Without this, anyone who can reach the port could take every place. Gives whether there was one. */
+  #dropOldestStranger(): boolean {
+    for (const connection of this.#connections) {
+      if (connection.isAuthenticated) continue;
+      connection.drop(authError('It had not authenticated, and its place was needed.'));
+      return this.#connections.delete(connection);
+    }
+    return false;
   }
 
   async #expireEvery(intervalMs: number): Promise<void> {

@@ -4,12 +4,14 @@ import { existsSync, mkdirSync, renameSync, symlinkSync, writeFileSync } from 'n
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { MIB } from '../../src/core/units.ts';
 import { sealKey } from '../../src/spark/auth/auth-engine.ts';
 import { MAX_PENDING_BLOCKS } from '../../src/spark/chunk-streams.ts';
+import { pathOf } from '../../src/spark/files/layout.ts';
 import { encodeFrame } from '../../src/spark/protocol/frames.ts';
 import { authMessages, blockMessages } from '../../src/spark/protocol/messages.ts';
 import { EXECUTOR } from './client.ts';
-import { digests, makeExecutor, setUp, startService } from './fixtures.ts';
+import { digests, entries, eventually, makeExecutor, setUp, startService } from './fixtures.ts';
 
 const SECRET = 'a secret of more than fifty-seven bytes, which SASL breaks into lines: é';
 const FETCH = { type: 'FetchShuffleBlocks', shuffleId: 0, batchFetchEnabled: false };
@@ -51,6 +53,20 @@ describe('the roots', () => {
     ]);
     await client.call({ type: 'RemoveBlocks', blockIds: ['rdd_1_1', 'rdd_1_2'] });
     expect([join(outside, 'moved', 'rdd_1_1'), join(outside, 'file')].map(existsSync)).toEqual([true, true]);
+  });
+
+  test("an index that one application pairs with another's data is not used for the other", async () => {
+    const { client, root, path, writeMap } = await setUp();
+    const blocks = writeMap(0, [10, 20]);
+    const forger = { appId: 'app-2', localDirs: [join(root, 'forger')], subDirsPerLocalDir: 64 };
+    const [data, index] = ['data', 'index'].map((kind) => pathOf(forger, `shuffle_0_0_0.${kind}`));
+    mkdirSync(dirname(index), { recursive: true });
+    writeFileSync(index, entries([0, 1, 2]));
+    symlinkSync(dirname(path('shuffle_0_0_0.data')), dirname(data));
+    await client.register(forger.localDirs, forger);
+    const forged = await client.call({ type: 'OpenBlocks', appId: forger.appId, blockIds: ['shuffle_0_0_0'] });
+    expect(await client.chunks(forged)).toEqual([blocks[0].subarray(0, 1)]);
+    expect(await client.fetch(['shuffle_0_0_0', 'shuffle_0_0_1'])).toEqual(blocks);
   });
 
   test('a named pipe or a folder with the name of a block is refused', async () => {
@@ -170,6 +186,44 @@ describe('bad bytes cost only their connection', () => {
     await client.register(localDirs);
   });
 
+  test('at the limit, the oldest connection that has not authenticated gives up its place', async () => {
+    const { client, connect, service, localDirs } = await setUp({ secret: SECRET, limits: { maxConnections: 2 } });
+    const stranger = connect();
+    await eventually(() => expect(service.stats().openConnections).toBe(2));
+    await connect().sasl(SECRET);
+    await expectClosed(stranger);
+    await expectClosed(connect());
+    await client.register(localDirs);
+  });
+
+  test('when requests fill their memory, the connection that holds most goes, whoever asked last', async () => {
+    const { client, connect, logs, writeMap } = await setUp({ limits: { maxRequestBytes: MIB } });
+    const blocks = writeMap(0, [10]);
+    const ask = (asker, count: number) => asker.call({ ...FETCH, mapIds: [0n], reduceIds: [new Array(count).fill(0)] });
+    const greedy = connect();
+    await ask(greedy, 7000);
+    const handle = await ask(client, 2000);
+    await expectClosed(greedy);
+    expect(logs.at(-1)).toContain('Requests hold over 1 MiB');
+    expect((await client.chunks(handle)).at(-1)).toEqual(blocks[0]);
+  });
+
+  test('an unfinished frame counts as a request, and what is fetched or abandoned no longer does', async () => {
+    const { client, connect, service, writeMap } = await setUp({ limits: { maxRequestBytes: MIB } });
+    writeMap(0, [1]);
+    const request = { ...FETCH, mapIds: [0n], reduceIds: [new Array(5000).fill(0)] };
+    await client.chunks(await client.call(request));
+    const leaver = connect();
+    await leaver.call(request);
+    leaver.socket.end();
+    await eventually(() => expect(service.stats().openConnections).toBe(1));
+    await connect().call({ ...request, reduceIds: [new Array(6000).fill(0)] });
+    expect(service.stats().droppedConnections).toBe(0);
+
+    client.socket.write(encodeFrame(rpcFrame(Buffer.alloc(4 * MIB))).subarray(0, -1));
+    await expectClosed(client);
+  });
+
   test.each([
     ['idle', { limits: { idleTimeoutMs: 20 } }],
     ['slow to authenticate', { secret: SECRET, limits: { handshakeTimeoutMs: 20 } }],
@@ -214,7 +268,7 @@ describe('authentication', () => {
 
   test.each([
     ['a fetch', () => encodeFrame({ type: 'ChunkFetchRequest', streamId: 1n, chunkIndex: 0 }), /before authenticating/],
-    ['a large frame', () => Buffer.from('0000000000100000', 'hex'), /limit is 16 KiB/],
+    ['a large frame', () => Buffer.from('0000000000100000', 'hex'), /limit is 8 KiB/],
     [
       'a plain request behind a challenge',
       () => Buffer.concat([challenge(), openFrame].map((f) => encodeFrame(f))),
@@ -226,6 +280,14 @@ describe('authentication', () => {
     client.socket.write(bytes());
     await expectClosed(client);
     expect(logs.at(-1)).toMatch(reason);
+  });
+
+  test('a challenge without its key holds no place at the limit of connections', async () => {
+    const { connect } = await setUp({ secret: SECRET, limits: { maxConnections: 2 } });
+    const replayer = connect();
+    await replayer.rpc(challenge().body);
+    await connect().sasl(SECRET);
+    await expectClosed(replayer);
   });
 
   test('a challenge without its key opens nothing', async () => {

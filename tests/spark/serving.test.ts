@@ -9,17 +9,17 @@ import {
   truncateSync,
   writeFileSync,
 } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { KIB, MIB } from '../../src/core/units.ts';
 import { DiskCalls } from '../../src/spark/files/disk-calls.ts';
+import { pathOf } from '../../src/spark/files/layout.ts';
 import { Cause } from '../../src/spark/protocol/messages.ts';
-import { bytesFor, digests, entries, makeExecutor, setUp, startService } from './fixtures.ts';
+import { bytesFor, digests, entries, eventually, makeExecutor, setUp, startService } from './fixtures.ts';
 
 const FETCH = { type: 'FetchShuffleBlocks', shuffleId: 0, batchFetchEnabled: false };
-const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 30_000 });
 
 describe.each([
   ['chunks', false],
@@ -110,6 +110,22 @@ describe('large blocks', () => {
     truncateSync(path('rdd_1_1'), 0);
     await expect(client.read(HUGE_BYTES)).rejects.toThrow('closed');
     expect(logs.at(-1)).toMatch(/Dropped .* is too short/);
+  });
+
+  test("a folder's name cannot add a line to the log", async () => {
+    const { client, root, logs } = await setUp();
+    const localDirs = [join(root, 'a\nforged')];
+    const file = pathOf({ localDirs, subDirsPerLocalDir: 64 }, 'rdd_1_1');
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, '');
+    truncateSync(file, HUGE_BYTES);
+    await client.register(localDirs);
+    const { streamId } = await client.call({ type: 'OpenBlocks', blockIds: ['rdd_1_1'] });
+    client.send({ type: 'StreamRequest', streamId: `${streamId}_0` });
+    await client.receive();
+    truncateSync(file, 0);
+    await expect(client.read(HUGE_BYTES)).rejects.toThrow('closed');
+    expect(logs.at(-1)).toContain('a forged');
   });
 
   test.runIf(process.platform === 'linux')('no file stays open after its readers have left', async () => {
@@ -257,6 +273,22 @@ describe('registrations', () => {
     const { connect } = await startService(root);
     await expect(dirsOf(connect(), '1')).rejects.toThrow('Executor is not registered');
     expect(await dirsOf(connect(), '0', '2')).toMatchObject({ numLocalDirsByExec: [2, 2] });
+  });
+
+  test('they are limited by their size, across a restart, and one that expires makes room', async () => {
+    const limits = { maxRegistryBytes: 5000, expiryIntervalMs: 10 };
+    const { client, service, root } = await setUp({ limits });
+    const [first, second] = ['first', 'second'].map((name) => `${root}${'/.'.repeat(100)}/${name}`);
+    for (const folder of [first, second]) mkdirSync(folder);
+    const register = (to, folder: string, execId: string) => to.register(new Array(10).fill(folder), { execId });
+    await register(client, first, '1');
+    await register(client, first, '1');
+    await expect(register(client, second, '2')).rejects.toThrow('fill their limit');
+    await service.close();
+    const again = (await startService(root, { limits })).connect();
+    await expect(register(again, second, '2')).rejects.toThrow('fill their limit');
+    rmSync(first, { recursive: true });
+    await eventually(() => register(again, second, '2'));
   });
 
   test('one expires for good once all of its folders are gone', async () => {

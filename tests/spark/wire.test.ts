@@ -117,6 +117,21 @@ describe('the parser', () => {
     fc.assert(property, { seed: 1, numRuns: 200 });
   });
 
+  test('holds at most twice the bytes that have come, and nothing once their frame is done with', () => {
+    const frame = { type: 'OneWayMessage', body: bytesFor('body', 20_000) };
+    const bytes = encodeFrame(frame);
+    const decoder = new FrameDecoder();
+    const sizes = new Set<number>();
+    for (const byte of bytes) {
+      decoder.push(Buffer.of(byte));
+      sizes.add(decoder.heldBytes);
+    }
+    expect(sizes.size).toBeLessThan(20);
+    expect(decoder.heldBytes).toBeLessThanOrEqual(2 * bytes.length);
+    expect(decoder.next(bytes.length).body.equals(frame.body)).toBe(true);
+    expect([decoder.next(bytes.length), decoder.heldBytes]).toEqual([undefined, 0]);
+  });
+
   test.each([
     ['frame', (bytes) => decodeAll([bytes])],
     ['blockTransfer', (bytes) => blockMessages.decode(bytes)],

@@ -83,6 +83,11 @@ export class TrafficCipher {
     this.#session = session;
   }
 
+  /** Whether the client has shown that it holds the key, which a replayed challenge does not. */
+  get isProven(): boolean {
+    return this.#streams !== undefined;
+  }
+
   decrypt(received: Buffer): Buffer {
     if (this.#streams !== undefined) return this.#streams.toServer.update(received);
     const firstBytes = Buffer.concat([this.#firstBytes, received]);

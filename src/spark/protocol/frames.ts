@@ -31,7 +31,7 @@ export type Fetch = Frame<'ChunkFetchRequest' | 'StreamRequest'>;
 export type Request = Fetch | Frame<'RpcRequest' | 'UploadStream' | 'MergedBlockMetaRequest'>;
 
 const codec = new MessageCodec('frame', FRAMES);
-const NO_BODY = Buffer.alloc(0);
+const NOTHING: Buffer = Buffer.alloc(0);
 
 /** The frame's bytes. Its length also counts `laterBytes`, which the caller must send straight after them. */
 export function encodeFrame(frame: Frame, laterBytes = 0): Buffer {
@@ -47,7 +47,7 @@ export function blockHeader(request: Fetch, sizeBytes: number): Buffer {
     return encodeFrame({ type: 'StreamResponse', streamId: request.streamId, byteCount: BigInt(sizeBytes) });
   }
   const { streamId, chunkIndex } = request;
-  return encodeFrame({ type: 'ChunkFetchSuccess', streamId, chunkIndex, body: NO_BODY }, sizeBytes);
+  return encodeFrame({ type: 'ChunkFetchSuccess', streamId, chunkIndex, body: NOTHING }, sizeBytes);
 }
 
 export function failureOf(request: Request, error: string): Frame {
@@ -56,63 +56,69 @@ export function failureOf(request: Request, error: string): Frame {
   return { type: 'RpcFailure', requestId: request.requestId, error };
 }
 
-/** Cuts the bytes of a connection into frames, however they are split. It holds only bytes that have arrived. */
+/** Cuts the bytes of a connection into frames, however they are split. Its memory follows the bytes that have arrived. */
 export class FrameDecoder {
-  #joined: Buffer = Buffer.alloc(0);
-  #position = 0;
-  /** Joined only once they complete something, so that a frame in many parts is copied once. */
-  #parts: Buffer[] = [];
-  #bufferedBytes = 0;
+  /** Frames are views of it, so it is only ever added to or replaced. */
+  #buffer = NOTHING;
+  #start = 0;
+  #end = 0;
+  /** A shuffle service takes no uploads, so their data is dropped as it comes. */
   #bytesToSkip = 0;
 
   get isEmpty(): boolean {
-    return this.#bufferedBytes === 0;
+    return this.#start === this.#end;
+  }
+
+  /** The memory behind the last frame and the unread bytes. */
+  get heldBytes(): number {
+    return this.#buffer.length;
   }
 
   push(received: Buffer): void {
-    const skippedBytes = Math.min(this.#bytesToSkip, received.length);
-    this.#bytesToSkip -= skippedBytes;
-    if (skippedBytes === received.length) return;
-    this.#parts.push(received.subarray(skippedBytes));
-    this.#bufferedBytes += received.length - skippedBytes;
+    if (this.isEmpty) {
+      this.#use(received, received.length);
+    } else {
+      if (this.#end + received.length > this.#buffer.length) this.#grow(received.length);
+      this.#end += received.copy(this.#buffer, this.#end);
+    }
+    this.#skip();
   }
 
   /** The next frame, once all of it is here. After an `ERR_PROTOCOL` the connection cannot be read further. */
   next(maxFrameBytes: number): Frame | undefined {
-    if (!this.#gather(LENGTH_BYTES)) return undefined;
-    const frameBytes = readLong(this.#joined, this.#position);
+    if (this.isEmpty) this.#use(NOTHING, 0);
+    if (this.#end - this.#start < LENGTH_BYTES) return undefined;
+    const frameBytes = readLong(this.#buffer, this.#start);
     if (frameBytes <= LENGTH_BYTES || frameBytes > maxFrameBytes) {
       throw protocolError(`A frame gives its length as ${frameBytes}, and the limit is ${formatSize(maxFrameBytes)}.`);
     }
-    if (!this.#gather(frameBytes)) return undefined;
-    const frame = codec.decode(this.#joined.subarray(this.#position + LENGTH_BYTES, this.#position + frameBytes));
-    this.#consume(frameBytes);
-    if (frame.type === 'UploadStream') this.#skip(Number(frame.byteCount));
+    if (this.#end - this.#start < frameBytes) return undefined;
+    const frame = codec.decode(this.#buffer.subarray(this.#start + LENGTH_BYTES, this.#start + frameBytes));
+    this.#start += frameBytes;
+    if (frame.type === 'UploadStream') {
+      if (frame.byteCount < 0) throw protocolError(`An upload gives its length as ${frame.byteCount}.`);
+      this.#bytesToSkip = Number(frame.byteCount);
+      this.#skip();
+    }
     return frame;
   }
 
-  /** Whether the next `sizeBytes` have arrived. If so, they are now in one piece. */
-  #gather(sizeBytes: number): boolean {
-    if (this.#bufferedBytes < sizeBytes) return false;
-    if (this.#joined.length - this.#position < sizeBytes) {
-      this.#joined = Buffer.concat([this.#joined.subarray(this.#position), ...this.#parts]);
-      this.#position = 0;
-      this.#parts = [];
-    }
-    return true;
+  #use(buffer: Buffer, filledBytes: number): void {
+    this.#buffer = buffer;
+    this.#start = 0;
+    this.#end = filledBytes;
   }
 
-  #consume(sizeBytes: number): void {
-    this.#position += sizeBytes;
-    this.#bufferedBytes -= sizeBytes;
+  /** Doubles, so that a frame which comes a byte at a time costs neither a copy nor an object for each. */
+  #grow(addedBytes: number): void {
+    const unread = this.#buffer.subarray(this.#start, this.#end);
+    const grown = Buffer.allocUnsafe(2 * unread.length + addedBytes);
+    this.#use(grown, unread.copy(grown));
   }
 
-  /** A shuffle service takes no uploads, so their data is dropped as it comes. */
-  #skip(sizeBytes: number): void {
-    if (sizeBytes < 0) throw protocolError(`An upload gives its length as ${sizeBytes}.`);
-    const arrivedBytes = Math.min(sizeBytes, this.#bufferedBytes);
-    this.#gather(arrivedBytes);
-    this.#consume(arrivedBytes);
-    this.#bytesToSkip = sizeBytes - arrivedBytes;
+  #skip(): void {
+    const skippedBytes = Math.min(this.#bytesToSkip, this.#end - this.#start);
+    this.#start += skippedBytes;
+    this.#bytesToSkip -= skippedBytes;
   }
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert';
-import { getHeapStatistics } from 'node:v8';
 import type { MaybePromise } from '../core/async.ts';
 import type { BlockKey } from '../core/block-id.ts';
+import { heapLimitBytes } from '../memory/heap-limit.ts';
 import type { BlockInfo } from './block-info.ts';
 
 const ENTRY_BYTES = 250;
@@ -26,7 +26,7 @@ export class BlockInfoManager {
   readonly #free: (block: BlockInfo) => void;
   /** For each locked key, the end of the last write that has asked for it. */
   readonly #writes = new Map<BlockKey, Promise<void>>();
-  readonly #maxIndexBytes = getHeapStatistics().heap_size_limit * HEAP_FRACTION;
+  readonly #maxIndexBytes = heapLimitBytes() * HEAP_FRACTION;
   #indexBytes = 0;
   #readLocks = 0;
 

@@ -1,11 +1,11 @@
 import { totalmem } from 'node:os';
-import { getHeapStatistics } from 'node:v8';
 import type { Compression } from '../codec/compression.ts';
 import { type Serializer, SerializerManager } from '../codec/serializer-manager.ts';
 import { checkBoolean, checkFunction, checkOptions, checkText } from '../core/checks.ts';
 import { BlockyardError, invalidOption } from '../core/errors.ts';
 import { formatSize, KIB, MIB, parseSize, type Size } from '../core/units.ts';
 import type { ShuffleManager } from '../data/shuffle/shuffle-manager.ts';
+import { heapLimitBytes } from '../memory/heap-limit.ts';
 import type { MemoryBudget } from '../memory/memory-manager.ts';
 import type { StorageOptions } from '../node/local-node.ts';
 import type { Store } from './store.ts';
@@ -81,7 +81,7 @@ export function storageOptionsOf(options: FolderOptions, serializers: Serializer
 }
 
 function budgetOf(memory: FolderOptions['memory']): MemoryBudget {
-  const maxHeapBytes = Math.floor(getHeapStatistics().heap_size_limit / 2);
+  const maxHeapBytes = Math.floor(heapLimitBytes() / 2);
   if (typeof memory === 'object') {
     checkOptions('memory', memory, ['offHeap', 'heap']);
     const heapBytes = parseSize('memory.heap', memory.heap);

@@ -1,0 +1,15 @@
+import { getHeapStatistics } from 'node:v8';
+import { resourceLimits } from 'node:worker_threads';
+import { MIB } from '../core/units.ts';
+
+const OLD_SPACE_FLAG = /--max[-_]old[-_]space[-_]size=([1-9]\d*)/g;
+
+/**
+ * How much this thread's heap can keep. V8's own figure includes the young generation, which keeps nothing for long
+ * and is most of a small heap, so a limit that was set for the old generation comes first.
+ */
+export function heapLimitBytes(): number {
+  const flags = [process.env.NODE_OPTIONS, ...process.execArgv].join(' ');
+  const oldSpaceMib = [...flags.matchAll(OLD_SPACE_FLAG)].at(-1)?.[1] ?? resourceLimits.maxOldGenerationSizeMb;
+  return Math.min(getHeapStatistics().heap_size_limit, Number(oldSpaceMib ?? Infinity) * MIB);
+}

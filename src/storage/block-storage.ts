@@ -54,6 +54,7 @@ export class BlockStorage {
   readonly shelters = new Map<BlockInfo, ManagedBuffer>();
   listener: StorageListener = { moved: ignore, drop: ignore };
   readonly #evictable: EvictableBlocks;
+  #freeingIndex: Promise<boolean> | undefined;
   #isClosed = false;
 
   private constructor(manager: MemoryManager, disk: DiskStore, index: Map<BlockKey, BlockInfo>) {
@@ -199,7 +200,13 @@ export class BlockStorage {
   }
 
   async #makeRoomInIndex(): Promise<void> {
-    if (await this.#evictable.freeIndex(INDEX_EVICTION_BATCH)) return;
+    // Writers that run short together share one batch, or a burst of them would empty the index.
+    this.#freeingIndex ??= this.#evictable.freeIndex(INDEX_EVICTION_BATCH).finally(() => {
+      this.#freeingIndex = undefined;
+    });
+    const hasFreed = await this.#freeingIndex;
+    if (!this.locks.isFull) return;
+    if (hasFreed) return this.#makeRoomInIndex();
     const message =
       `The index is full at ${this.locks.index.size} blocks. Remove blocks, keep small values together in a ` +
       'dataset, or raise --max-old-space-size, of which the index may take a third.';

@@ -88,7 +88,7 @@ export function persist<T>(
     const writer = new PartitionWriter(context, { ...policy, ttlMs: undefined, signal });
     try {
       await consume(records.batches(), signal, (batch) => writer.write(batch));
-      const manifest = await writer.finish(name);
+      const manifest = await writer.finish();
       await putDescription(context, key, manifest, { ...policy, ownsGroup: manifest.rddId, signal });
       return new Dataset<T>(context, name, manifest);
     } finally {

@@ -1,7 +1,6 @@
 import { BlockId, type BlockKey, keyOf } from '../core/block-id.ts';
 import type { Hold, WritePolicy } from '../core/blocks.ts';
 import { Encoding } from '../core/encoding.ts';
-import { BlockyardError, show } from '../core/errors.ts';
 import { MIB } from '../core/units.ts';
 import type { DataContext } from './context.ts';
 import { StagedWrite } from './staged-write.ts';
@@ -43,15 +42,9 @@ export class PartitionWriter {
     if (this.#current.sizeBytes >= this.#partitionBytes) await this.#commitCurrent();
   }
 
-  async finish(name: string): Promise<Manifest> {
+  async finish(): Promise<Manifest> {
     const rddId = await this.#rddId();
     await this.#commitCurrent();
-    const { level, signal } = this.#policy;
-    const index = level.useDisk ? undefined : await this.#context.blocks.directory.groupIndex(rddId, undefined, signal);
-    if (index?.members !== undefined && index.members.length < this.#partitions) {
-      const message = `Other writes pushed dataset ${show(name)} out of memory before it was complete.`;
-      throw new BlockyardError('ERR_STORE_FULL', `${message} Raise the "memory" option, or use a level with disk.`);
-    }
     return { rddId, count: this.#count, partitions: this.#partitions };
   }
 

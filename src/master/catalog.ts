@@ -174,7 +174,7 @@ export class Catalog {
   }
 
   #allows(block: BlockInfo, replaced: BlockInfo | undefined, { ifAbsent, claimId }: CommitCondition): boolean {
-    if (this.#isOrphan(block)) return false;
+    if (this.#isOrphan(block) || this.#isIncomplete(block)) return false;
     if (claimId !== undefined) return this.claims.isValid(block.key, claimId);
     if (!ifAbsent || replaced === undefined || !this.isVisible(replaced)) return true;
     // A map's output can be made again, so a lost one may be written anew. A user's block may yet come back.
@@ -186,6 +186,10 @@ export class Catalog {
     return groupId !== 0 && this.groups.get(groupId) === undefined;
   }
 
+  #isIncomplete(block: BlockInfo): boolean {
+    return block.extras !== undefined && this.groups.ownedBy(block)?.isIncomplete === true;
+  }
+
   #refuse(block: BlockInfo, staged: Staged | undefined, kept: BlockInfo | undefined): BlockStatus | undefined {
     if (staged !== undefined) this.#storage.discard(staged);
     if (this.#isOrphan(block)) {
@@ -193,6 +197,10 @@ export class Catalog {
         `Block ${showKey(block.key)} belongs to a dataset, broadcast or shuffle that has been removed, has expired, ` +
         'or was still unfinished when its writer lost the master. Start it again.';
       throw new BlockyardError('ERR_BLOCK_NOT_FOUND', message);
+    }
+    if (this.#isIncomplete(block)) {
+      const message = `Dataset ${showKey(block.key)} was pushed out of memory before it was complete.`;
+      throw new BlockyardError('ERR_STORE_FULL', `${message} Raise the "memory" option, or use a level with disk.`);
     }
     return kept !== undefined && this.isVisible(kept) ? { ...this.statusOf(kept), written: false } : undefined;
   }
@@ -246,10 +254,16 @@ export class Catalog {
     const cleanUps = holdersOf(block).map((holder) => this.#members.ofHolder(holder)?.removeCopy([key, writeId]));
     const owned = this.groups.ownedBy(block);
     if (owned !== undefined) cleanUps.push(this.collect(owned, cause).catch(ignore));
-    // A dataset is of no use without every partition, and its absence tells the program to build it again.
-    const dataset = cause === 'evicted' && kindOf(key) === 'rdd' ? this.groups.of(block)?.owner : undefined;
-    if (dataset !== undefined) inBackground(() => this.removeVersion(dataset, 'evicted'));
+    if (cause === 'evicted' && kindOf(key) === 'rdd') this.#giveUp(this.groups.of(block));
     return cleanUps.length === 0 ? undefined : Promise.all(cleanUps);
+  }
+
+  /** A dataset is of no use without every partition, and its absence tells the program to build it again. */
+  #giveUp(dataset: Group | undefined): void {
+    if (dataset === undefined) return;
+    dataset.isIncomplete = true;
+    const { owner } = dataset;
+    if (owner !== undefined) inBackground(() => this.removeVersion(owner, 'evicted'));
   }
 
   #drop(block: BlockInfo): MaybePromise<unknown> {

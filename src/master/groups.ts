@@ -11,6 +11,8 @@ export interface Group {
   holds: number;
   /** When its members or its owner last changed. */
   epoch: number;
+  /** A partition has been evicted, so the dataset must not appear. */
+  isIncomplete: boolean;
 }
 
 /** Which entries belong together, so that removing a dataset costs only as much as its own blocks. */
@@ -35,6 +37,7 @@ export class Groups {
       owner: undefined,
       holds: 0,
       epoch: ++this.#lastEpoch,
+      isIncomplete: false,
     };
     this.#groups.set(id, group);
     return group;

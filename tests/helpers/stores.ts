@@ -70,7 +70,7 @@ async function audit(open: readonly Opened[]): Promise<void> {
   for (const { store, role } of open) if (role === 'client') await auditIdle(store);
   for (const { store: master } of open.filter(({ role }) => role === 'master')) {
     const live = (await master.master.getMemoryStatus()).map(({ node }) => node.id);
-    const nodes = open.filter(({ store }) => live.includes(store.id));
+    const nodes = open.filter(({ store, role }) => store === master || (role === 'member' && live.includes(store.id)));
     await auditAccounts(master, nodes);
     await auditEmptied(master, nodes);
   }

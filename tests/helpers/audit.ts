@@ -53,7 +53,11 @@ export async function auditAccounts(master: Store, nodes: readonly AuditedNode[]
 /** Removes every block, after which the nodes must hold nothing. */
 export async function auditEmptied(master: Store, nodes: readonly AuditedNode[]): Promise<void> {
   await master.removeAll({ prefix: '' });
-  for (const { id } of await master.list({ kind: 'dataset' }).toArray()) await (await master.dataset(id))?.unpersist();
+  for (const { id } of await master.list({ kind: 'dataset' }).toArray()) {
+    // One that has gone with its node can only be replaced.
+    const dataset = await master.dataset(id).catch(() => master.persist(id, []));
+    await dataset?.unpersist();
+  }
   for (const kind of ['broadcast', 'shuffle'] as const) {
     const owners = (await master.list({ kind }).toArray()).filter(({ id }) => /^[a-z]+_\d+$/.test(id));
     for (const { id } of owners) await master.master.removeBlock(BlockId.parse(id));

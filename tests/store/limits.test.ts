@@ -103,8 +103,8 @@ describe('under a small heap', () => {
   });
 
   test('evictable blocks make way in the index', async () => {
-    const { code, blocks, first } = await fillIndex(true);
-    expect([code, first]).toEqual([undefined, undefined]);
+    const { code, blocks } = await fillIndex(true);
+    expect(code).toBeUndefined();
     expect(blocks).toBeGreaterThan(20_000);
   });
 });

@@ -1,6 +1,6 @@
 // Extras are the enumerable properties that an object's type does not lead one to expect: a name on an array, a date, a
-// regular expression, a map or a set, which is kept, and a symbol key, which is refused. Looking for them takes half as
-// long as encoding a record does, so a batch of records is searched only if its first record has some.
+// regular expression, a map or a set, which is kept, and a symbol key, which is refused. Looking for them can take
+// longer than encoding a record does, so a batch of records is searched only if its first record has some.
 import { inspect } from 'node:util';
 import { isBinaryTag, Tag } from './format.ts';
 import { hasHoles, isIndexOf, tagOfObject } from './kinds.ts';

@@ -125,8 +125,9 @@ function writeString(keys: KeyList, start: number, text: string): number {
   const { bytes } = keys;
   let position = start;
   bytes[position++] = Tag.STRING;
-  if (length >= NATIVE_TEXT_LENGTH && !NOT_PLAIN_UTF8.test(text)) {
-    position += bytes.write(text, position);
+  const nativeBytes = length >= NATIVE_TEXT_LENGTH ? writePlainUtf8(keys, position, text) : 0;
+  if (nativeBytes > 0) {
+    position += nativeBytes;
   } else {
     for (let i = 0; i < length; i++) {
       const unit = text.charCodeAt(i);
@@ -141,6 +142,19 @@ function writeString(keys: KeyList, start: number, text: string): number {
   }
   bytes[position] = Tag.END;
   return position + 1;
+}
+
+/** Returns the number of bytes that Node wrote, or 0 if the text has a character that Node would write otherwise. */
+function writePlainUtf8({ bytes, view }: KeyList, start: number, text: string): number {
+  const sizeBytes = bytes.write(text, start);
+  if (sizeBytes !== text.length) return NOT_PLAIN_UTF8.test(text) ? 0 : sizeBytes;
+  // It is ASCII, so taking 2 from each byte sets a top bit only if some byte is 0 or 1. The last word may overlap.
+  const last = start + sizeBytes - WORD_BYTES;
+  let borrows = view.getInt32(last, true) - 0x0202_0202;
+  for (let position = start; position < last; position += WORD_BYTES) {
+    borrows |= view.getInt32(position, true) - 0x0202_0202;
+  }
+  return (borrows & 0x8080_8080) === 0 ? sizeBytes : 0;
 }
 
 function writeCodePoint(bytes: Buffer, start: number, codePoint: number): number {

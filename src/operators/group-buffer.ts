@@ -14,7 +14,7 @@ const takenIds = new Int32Array(MAX_BATCH_RECORDS);
 const positions = new Int32Array(MAX_BATCH_RECORDS);
 
 /** The values of key `id` are those from `starts[id]` up to `starts[id + 1]`. It uses no page. */
-export interface GroupIndex<V> {
+export interface ValueIndex<V> {
   readonly starts: Int32Array;
   readonly values: ValueList<V>;
 }
@@ -24,7 +24,7 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
   readonly isHashed = true;
   /** The key id of each value, a list for each insert. */
   #idLists: Int32Array[] = [];
-  #index: GroupIndex<V> | undefined;
+  #index: ValueIndex<V> | undefined;
   #takenOfGroup = 0;
 
   insert({ keys, values }: Entries<V>, from: number, to: number): void {
@@ -40,7 +40,7 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
   }
 
   /** Ends the inserts, and brings each key's values together by a counting sort. Keys can still be looked up. */
-  *index(): Steps<GroupIndex<V>> {
+  *index(): Steps<ValueIndex<V>> {
     if (this.#index !== undefined) return this.#index;
     // Counted two places up, summed into starts one place up, and moved into place by the filling itself.
     const starts = new Int32Array(this.table.keys.count + 2);
@@ -70,7 +70,7 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
 
   override take(): Entries<V> {
     const order = this.order as Int32Array;
-    const { starts } = this.#index as GroupIndex<V>;
+    const { starts } = this.#index as ValueIndex<V>;
     const ids = takenIds.subarray(0, this.batchLength);
     let count = 0;
     for (let group = this.taken; count < ids.length && group < order.length; group++) {

@@ -1,7 +1,7 @@
 import { MAX_BATCH_RECORDS } from '../core/batches.ts';
 import type { Entries } from './entries.ts';
 import type { ExternalCollection } from './external-collection.ts';
-import type { GroupBuffer, GroupIndex } from './group-buffer.ts';
+import type { GroupBuffer, ValueIndex } from './group-buffer.ts';
 import { NOT_FOUND } from './key-table.ts';
 import type { ValueList } from './value-list.ts';
 
@@ -67,7 +67,7 @@ class Probe<L, R> {
   /** How many pairs the next left record has had. */
   #paired = 0;
 
-  constructor(lefts: readonly L[], ids: Int32Array, index: GroupIndex<R>, keepsUnmatched: boolean) {
+  constructor(lefts: readonly L[], ids: Int32Array, index: ValueIndex<R>, keepsUnmatched: boolean) {
     this.#lefts = lefts;
     this.#starts = new Int32Array(ids.length);
     this.#ends = new Int32Array(ids.length);

@@ -69,6 +69,19 @@ test('a byte order mark and a replacement character are kept', () => {
   expect(keys.map((_, i) => decodeKey(encode(keys), i))).toEqual(keys);
 });
 
+test('a long string is encoded as its parts are, wherever an awkward character stands', () => {
+  const content = (text) => {
+    const { bytes } = encode([text]);
+    return bytes.subarray(1, bytes.indexOf(0));
+  };
+  for (const awkward of ['\0', '\x01', '\x02', '\x7f', 'é', '\ud800', '😀']) {
+    for (let before = 0; before <= 45; before++) {
+      const parts = [...'a'.repeat(before), awkward, ...'b'.repeat(45 - before)];
+      expect(content(parts.join(''))).toEqual(Buffer.concat(parts.map(content)));
+    }
+  }
+});
+
 test('the hash never changes, since processes of different releases must agree on it', () => {
   const list = encode([null, 1, 'user-1', ['a', 2n]]);
   expect(range(4, (i) => hashKey(list, i, 0))).toMatchInlineSnapshot(`

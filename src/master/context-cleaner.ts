@@ -1,4 +1,4 @@
-import { breathe, ignore, type MaybePromise } from '../core/async.ts';
+import { breathe, type MaybePromise } from '../core/async.ts';
 import type { BlockInfo } from '../storage/block-info.ts';
 
 const SWEEP_INTERVAL_MS = 500;
@@ -59,7 +59,9 @@ export class ContextCleaner {
     if (this.#timer !== undefined || this.#isClosed || this.#slots.size === 0) return;
     this.#timer = setTimeout(async () => {
       // A removal that fails leaves its block hidden, and the next sweep tries again.
-      await this.#sweep().catch(ignore);
+      await this.#sweep().catch(() => {
+        this.#sweptSlot = 0;
+      });
       this.#timer = undefined;
       this.#schedule();
     }, SWEEP_INTERVAL_MS).unref();
@@ -72,6 +74,8 @@ export class ContextCleaner {
       elapsed > this.#slots.size
         ? [...this.#slots.keys()].filter((slot) => slot <= dueSlot)
         : Array.from({ length: elapsed }, (_, back) => dueSlot - back);
+    // Set first, so that a block which arrives overdue during this sweep can wind it back.
+    this.#sweptSlot = dueSlot;
     const removals: MaybePromise<unknown>[] = [];
     for (const slot of slots) {
       for (const block of this.#slots.get(slot) ?? []) {
@@ -81,6 +85,5 @@ export class ContextCleaner {
       }
     }
     await Promise.all(removals);
-    this.#sweptSlot = dueSlot;
   }
 }

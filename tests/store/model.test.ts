@@ -48,10 +48,12 @@ class Model {
   readonly #random: (bound: number) => number;
   /** Every version that each id has had or may be getting, and the first of them that may still be current. */
   readonly #histories = new Map(IDS.map((id) => [id, { versions: [ABSENT], oldest: 0 }]));
+  readonly #isDiskShort: boolean;
   #owner: Store | undefined;
   readonly seen = { aborts: 0, pins: 0, streams: 0 };
 
-  constructor(seed: number) {
+  constructor(seed: number, { isDiskShort = false } = {}) {
+    this.#isDiskShort = isDiskShort;
     this.#random = seeded(seed);
   }
 
@@ -79,16 +81,18 @@ class Model {
   async #change(store: Store, id: string): Promise<void> {
     const history = this.#histories.get(id);
     const level = StorageLevel[this.#pick(LEVELS)];
+    const evictable = this.#random(4) === 0;
     const controller = new AbortController();
     const { value, write } = this.#plan(store, id, `${id}@${history.versions.length}`);
-    const index = history.versions.push({ value, mayBeDropped: !level.useDisk }) - 1;
+    const mayBeDropped = !level.useDisk || (evictable && this.#isDiskShort);
+    const index = history.versions.push({ value, mayBeDropped }) - 1;
     if (this.#random(8) === 0) this.#pause(6).then(() => controller.abort(ABORTED));
     try {
-      await write({ level, signal: controller.signal });
+      await write({ level, evictable, signal: controller.signal });
       history.oldest = index;
     } catch (error) {
       // A refused write has not happened. An aborted one may have, and over a connection it may yet.
-      const isRefused = error.code === 'ERR_STORE_FULL' && !level.useDisk;
+      const isRefused = error.code === 'ERR_STORE_FULL' && value !== undefined && (!level.useDisk || this.#isDiskShort);
       if (!isRefused && error !== ABORTED) throw error;
       if (isRefused) history.versions[index] = history.versions[index - 1];
       else this.seen.aborts++;
@@ -194,6 +198,16 @@ test.each(SEEDS)('a store with a dir agrees with a Map across reopening, seed %i
     await store.close();
   }
   await model.checkAll(await openAudited(options));
+});
+
+test.each(SEEDS)('stores whose quota is too small agree with a Map, seed %i', async (seed) => {
+  for (const dir of [undefined, tempDir()]) {
+    const store = await openAudited({ memory: '1MB', disk: '1.5MB', dir });
+    const model = new Model(seed + 3000, { isDiskShort: true });
+    await model.run([store]);
+    await model.checkAll(store);
+    await expectRaces(store, model);
+  }
 });
 
 test.each(SEEDS)('two nodes and a client agree with a Map, seed %i', async (seed) => {

@@ -1,5 +1,6 @@
 import { promisify } from 'node:util';
 import { type Command, CommanderError } from 'commander';
+import { printable } from './format.ts';
 
 /** Results go to stdout. Everything else goes to stderr, so that results can be piped. */
 export interface Output {
@@ -14,7 +15,9 @@ export interface Output {
 }
 
 function describe(error: unknown): { code: string | undefined; message: string } {
-  if (error instanceof CommanderError) return { code: 'ERR_USAGE', message: error.message.replace(/^error: /, '') };
+  if (error instanceof CommanderError) {
+    return { code: 'ERR_USAGE', message: error.message.replace(/^error: /, '').replace('\n(Did you', ' (Did you') };
+  }
   const { code, message } = error as NodeJS.ErrnoException;
   return { code, message };
 }
@@ -31,11 +34,11 @@ export function outputOf(command: Command): Output {
     json: (value) => console.log(JSON.stringify(value)),
     log(message) {
       const time = new Date().toISOString();
-      console.error(json ? JSON.stringify({ time, message }) : `${time} ${message}`);
+      console.error(json ? JSON.stringify({ time, message }) : `${time} ${printable(message)}`);
     },
     error(error) {
       const { code, message } = describe(error);
-      console.error(json ? JSON.stringify({ error: { code, message } }) : `blockyard: ${message}`);
+      console.error(json ? JSON.stringify({ error: { code, message } }) : `blockyard: ${printable(message)}`);
     },
   };
 }

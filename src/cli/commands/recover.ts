@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import { parseDuration } from '../../core/units.ts';
 import { wholeNumber } from '../arguments.ts';
 import { readSecretOf } from '../folder-secret.ts';
-import { printable } from '../format.ts';
 import { outputOf } from '../output.ts';
 import { type SecretOptions, secretFileOption } from '../secret.ts';
 import { stopSignal } from '../signals.ts';
@@ -42,7 +41,7 @@ async function recover(options: Options, command: Command): Promise<void> {
     waitMs: parseDuration('--wait', wait),
     signal: stopSignal(),
     onListening: (address) => output.log(`Waiting at ${address} for nodes to report.`),
-    onNode: ({ id }, copies) => output.log(printable(`Node ${id} reported ${copies} copies.`)),
+    onNode: ({ id }, copies) => output.log(`Node ${id} reported ${copies} copies.`),
   });
   await output.result(result, () => `Restored ${result.restoredBlocks} blocks from ${result.nodes.length} nodes.`);
 }

@@ -6,7 +6,6 @@ import type { Store } from '../../index.ts';
 import { parseAddress } from '../../network/address.ts';
 import { SecurityManager } from '../../network/security-manager.ts';
 import { readSecretOf, secretPathOf } from '../folder-secret.ts';
-import { printable } from '../format.ts';
 import { type Output, outputOf } from '../output.ts';
 import { readHttpToken, type SecretOptions, secretFileOption } from '../secret.ts';
 import { stopSignal } from '../signals.ts';
@@ -111,6 +110,6 @@ function isElsewhere(address: string): boolean {
 }
 
 function logMembership(store: Store, output: Output): void {
-  store.on('blockManagerAdded', ({ id, address }) => output.log(printable(`Node ${id} joined at ${address}.`)));
-  store.on('blockManagerRemoved', ({ id, address }) => output.log(printable(`Node ${id} at ${address} left.`)));
+  store.on('blockManagerAdded', ({ id, address }) => output.log(`Node ${id} joined at ${address}.`));
+  store.on('blockManagerRemoved', ({ id, address }) => output.log(`Node ${id} at ${address} left.`));
 }

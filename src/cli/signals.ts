@@ -1,4 +1,4 @@
-const STOP_SIGNALS = ['SIGTERM', 'SIGINT'] as const;
+const STOP_SIGNALS = ['SIGTERM', 'SIGINT', 'SIGHUP'] as const;
 
 /** Resolves with the first signal that asks the process to stop. A second one ends it at once, as usual. */
 export function stopRequested(): Promise<NodeJS.Signals> {

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { type Command, Option } from 'commander';
+import { ignore } from '../core/async.ts';
 import { BlockyardError, hasCode, show } from '../core/errors.ts';
 import type { Store } from '../index.ts';
 import { type Output, outputOf } from './output.ts';
@@ -18,7 +19,7 @@ export interface TargetOptions extends SecretOptions {
 export interface Session {
   readonly store: Store;
   readonly output: Output;
-  /** Aborts on SIGINT and SIGTERM. */
+  /** Aborts when the process is asked to stop. */
   readonly signal: AbortSignal;
 }
 
@@ -55,7 +56,11 @@ export async function withTarget(
 ): Promise<void> {
   const signal = stopSignal();
   await using store = await openTarget(command, signal, mayCreate);
-  await work({ store, output: outputOf(command), signal });
+  // Closing also ends a transfer that is waiting for a silent node.
+  signal.addEventListener('abort', () => void store.close().catch(ignore));
+  await work({ store, output: outputOf(command), signal }).catch((error) => {
+    throw signal.aborted ? signal.reason : error;
+  });
 }
 
 async function openTarget(command: Command, signal: AbortSignal, mayCreate: boolean): Promise<Store> {

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
-import { open, realpath, rename, rm, stat } from 'node:fs/promises';
+import { chmod, open, realpath, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
@@ -73,7 +73,10 @@ async function writeWhole(file: string, chunks: AsyncIterable<Buffer>): Promise<
   const destination = createWriteStream(partial, { mode: existing?.mode, highWaterMark: MIB });
   try {
     await pipeline(chunks, destination);
-    if (partial !== path) await rename(partial, path);
+    if (partial === path) return destination.bytesWritten;
+    // The umask has been applied to the mode that it was created with.
+    if (existing !== undefined) await chmod(partial, existing.mode);
+    await rename(partial, path);
     return destination.bytesWritten;
   } finally {
     // The stream may fail before its file has even been created.

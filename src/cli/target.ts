@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { type Command, Option } from 'commander';
 import { ignore } from '../core/async.ts';
 import { BlockyardError, hasCode, show } from '../core/errors.ts';
@@ -48,7 +49,7 @@ export function helpWith(examples: readonly string[]): string {
 
 export const readEncryptionKey = (): string | undefined => readVariable('BLOCKYARD_ENCRYPTION_KEY');
 
-/** Runs `work` on the command's target. Only with `mayCreate` is a folder that does not exist made into a store. */
+/** Runs `work` on the command's target. Only with `mayCreate` is a new or empty folder made into a store. */
 export async function withTarget(
   command: Command,
   work: (session: Session) => Promise<void>,
@@ -73,7 +74,10 @@ async function openTarget(command: Command, signal: AbortSignal, mayCreate: bool
     if (secret === undefined) command.error("Give the cluster's secret in BLOCKYARD_SECRET, or with --secret-file.");
     return connect(address, { secret, timeout, memory: MEMORY, signal });
   }
-  if (!mayCreate && !existsSync(dir)) throw new BlockyardError('ERR_STORE_FORMAT', `There is no folder ${show(dir)}.`);
+  const { MANIFEST_NAMES } = await import('../storage/disk/manifest.ts');
+  if (!mayCreate && !MANIFEST_NAMES.some((name) => existsSync(join(dir, name)))) {
+    throw new BlockyardError('ERR_STORE_FORMAT', `There is no store in ${show(dir)}. Check the path.`);
+  }
   return connect({ dir, timeout, memory: MEMORY, signal }).catch((error) => {
     if (!hasCode(error, 'ERR_MASTER_UNAVAILABLE')) throw error;
     return openStore({ dir, memory: MEMORY, encryptionKey: readEncryptionKey(), signal });

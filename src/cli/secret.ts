@@ -3,6 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { Option } from 'commander';
 import { BlockyardError, show } from '../core/errors.ts';
 
+export const ASK_FOR_SECRET = "Give the cluster's secret in BLOCKYARD_SECRET, or with --secret-file.";
+
 export interface SecretOptions {
   readonly secretFile?: string;
 }

@@ -5,7 +5,7 @@ import { ignore } from '../core/async.ts';
 import { BlockyardError, hasCode, show } from '../core/errors.ts';
 import type { Store } from '../index.ts';
 import { type Output, outputOf } from './output.ts';
-import { readSecret, readVariable, type SecretOptions, secretFileOption } from './secret.ts';
+import { ASK_FOR_SECRET, readSecret, readVariable, type SecretOptions, secretFileOption } from './secret.ts';
 import { stopSignal } from './signals.ts';
 
 /** A command moves one block at a time, through streams. */
@@ -71,7 +71,7 @@ async function openTarget(command: Command, signal: AbortSignal, mayCreate: bool
   if (dir === undefined) {
     if (!address) command.error('Say which store: --address (or BLOCKYARD_ADDRESS), or --dir.');
     const secret = await readSecret(options);
-    if (secret === undefined) command.error("Give the cluster's secret in BLOCKYARD_SECRET, or with --secret-file.");
+    if (secret === undefined) command.error(ASK_FOR_SECRET);
     return connect(address, { secret, timeout, memory: MEMORY, signal });
   }
   const { MANIFEST_NAMES } = await import('../storage/disk/manifest.ts');

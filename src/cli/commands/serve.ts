@@ -7,7 +7,7 @@ import { parseAddress } from '../../network/address.ts';
 import { SecurityManager } from '../../network/security-manager.ts';
 import { readSecretOf, secretPathOf } from '../folder-secret.ts';
 import { type Output, outputOf } from '../output.ts';
-import { readHttpToken, type SecretOptions, secretFileOption } from '../secret.ts';
+import { ASK_FOR_SECRET, readHttpToken, type SecretOptions, secretFileOption } from '../secret.ts';
 import { stopSignal } from '../signals.ts';
 import { helpWith, readEncryptionKey } from '../target.ts';
 
@@ -79,14 +79,16 @@ async function serve({ secretFile, dashboard: dashboardAt, ...options }: Options
   const output = outputOf(command);
   const signal = stopSignal();
   const givenSecret = await readSecretOf(dir, { secretFile });
-  if (givenSecret === undefined && join !== undefined) {
-    command.error("Give the cluster's secret in BLOCKYARD_SECRET, or with --secret-file.");
-  }
+  if (givenSecret === undefined && join !== undefined) command.error(ASK_FOR_SECRET);
   const secret = givenSecret ?? SecurityManager.generateSecret();
   const token = dashboardAt === undefined ? undefined : readHttpToken(secret);
   const { openStore } = await import('../../index.ts');
-  await using store = await openStore({ ...options, listen, secret, encryptionKey: readEncryptionKey(), signal });
+  const opening = openStore({ ...options, listen, secret, encryptionKey: readEncryptionKey(), signal });
+  await using store = await opening.catch((error) => (signal.aborted ? undefined : Promise.reject(error)));
+  if (store === undefined) return output.log('Closing.');
   if (givenSecret === undefined) {
+    // A new secret would lock out the nodes that the cluster already has.
+    if ((await store.master.getNodeStatus()).length > 1) command.error(ASK_FOR_SECRET);
     await writeFile(secretPathOf(dir), `${secret}\n`, { mode: 0o600, flush: true });
     output.log(`Made a secret for this cluster in ${secretPathOf(dir)}. Other nodes and clients need it.`);
   }

@@ -78,6 +78,11 @@ async function writeWhole(file: string, chunks: AsyncIterable<Buffer>): Promise<
     if (existing !== undefined) await chmod(partial, existing.mode);
     await rename(partial, path);
     return destination.bytesWritten;
+  } catch (cause) {
+    const { syscall, code } = cause as NodeJS.ErrnoException;
+    if (syscall === undefined) throw cause;
+    // Node's own message would name the temporary file.
+    throw new BlockyardError('ERR_IO', `Cannot write ${show(file)} (${code}).`, { cause });
   } finally {
     // The stream may fail before its file has even been created.
     if (!destination.closed) await new Promise<void>((resolve) => destination.once('close', resolve));

@@ -34,6 +34,7 @@ export async function startProxy(target) {
   const sockets = new Set();
   const held = [];
   const cut = { up: false, down: false };
+  let cutAtBytes = Infinity;
   const proxy = { passedBytes: 0, heldBytes: 0 };
 
   function forward(from, to, direction) {
@@ -43,6 +44,7 @@ export async function startProxy(target) {
     from.on('data', (bytes) => {
       proxy[cut[direction] ? 'heldBytes' : 'passedBytes'] += bytes.length;
       pass(() => to.write(bytes));
+      if (proxy.passedBytes >= cutAtBytes) proxy.setCut(true);
     });
     from.on('error', () => {});
     from.on('close', () => {
@@ -60,9 +62,13 @@ export async function startProxy(target) {
     address: await listen(server),
     /** `'up'` is towards the target. */
     setCut(isCut, directions = ['up', 'down']) {
+      cutAtBytes = Infinity;
       cut.up = isCut && directions.includes('up');
       cut.down = isCut && directions.includes('down');
       if (!isCut) for (const step of held.splice(0)) step();
+    },
+    cutAfter(bytes) {
+      cutAtBytes = proxy.passedBytes + bytes;
     },
     /** Ends every connection, and loses what was held back. */
     reset() {

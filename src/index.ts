@@ -1,3 +1,5 @@
+/// <reference types="node" preserve="true" />
+/// <reference lib="esnext.disposable" preserve="true" />
 export type { Compression } from './codec/compression.ts';
 export type { Serializer } from './codec/serializer-manager.ts';
 export { BlockId, type BlockKind } from './core/block-id.ts';

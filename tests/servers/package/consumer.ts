@@ -1,0 +1,25 @@
+// Compiled against the installed package, as an ES module and as CommonJS. Each expected error shows that a type is real.
+import { type BlockStatus, BlockyardError, openStore } from 'blockyard';
+import { serveDashboard } from 'blockyard/dashboard';
+import { KeyvBlockyard } from 'blockyard/keyv';
+
+async function main(): Promise<void> {
+  const store = await openStore({ memory: '8MB' });
+  const status: BlockStatus = await store.put('bytes', Buffer.from('abc'));
+  const pin = await store.pin('bytes');
+  // @ts-expect-error A pin's bytes are a Buffer.
+  const text: string | undefined = pin?.bytes;
+  // @ts-expect-error There is no such level.
+  const refusal = await store.put('other', 1, { level: 'FAST' }).catch((error) => error instanceof BlockyardError);
+  const sorted: number[] = await store.sort([2, 1]).toArray();
+
+  const adapter = new KeyvBlockyard(store);
+  await adapter.set('key', 'value');
+  const dashboard = await serveDashboard(store, { listen: '127.0.0.1:0' });
+  const page = await (await fetch(dashboard.url)).text();
+  console.log(status.sizeBytes, `${text}`, refusal, sorted.join(), await adapter.get('key'), page.includes('Blockyard'));
+  pin?.release();
+  await store.close();
+}
+
+main();

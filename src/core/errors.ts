@@ -34,6 +34,7 @@ export interface ErrorDetails {
 
 /** Every failure that Blockyard reports. The `code` is for programs, the message for people. */
 export class BlockyardError extends Error {
+  /** Tells it from other errors where `instanceof` cannot, as between two copies of the package. */
   override readonly name = 'BlockyardError';
   /** Stays the same from one release to the next. */
   readonly code: ErrorCode;

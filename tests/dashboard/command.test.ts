@@ -2,11 +2,20 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { expect, test } from 'vitest';
-import { atEnd, SECRET, tempDir } from '../helpers/index.ts';
+import { atEnd, openMaster, SECRET, tempDir } from '../helpers/index.ts';
 import { MAIN } from '../spark/command.ts';
-import { ask, TOKEN } from './support.ts';
+import { ask, openDashboard, TOKEN } from './support.ts';
 
-const serveArgs = (dashboard: string) => [MAIN, 'serve', '--dir', tempDir(), '--listen', '127.0.0.1:0', '--dashboard', dashboard];
+const serveArgs = (dashboard: string) => [
+  MAIN,
+  'serve',
+  '--dir',
+  tempDir(),
+  '--listen',
+  '127.0.0.1:0',
+  '--dashboard',
+  dashboard,
+];
 
 test('serve --dashboard gives its address in the ready line, takes its token, and closes with the node', async () => {
   const env = { BLOCKYARD_SECRET: SECRET, BLOCKYARD_HTTP_TOKEN: TOKEN };
@@ -19,6 +28,17 @@ test('serve --dashboard gives its address in the ready line, takes its token, an
   expect((await ask({ address }, '/metrics', { auth: `anyone:${TOKEN}` })).body).toContain(`{node="${id}"}`);
   child.kill('SIGTERM');
   expect(await closed).toEqual([0, null]);
+});
+
+test('a node whose process has stalled does not hold up the figures of the others', async () => {
+  const master = await openMaster();
+  const args = [MAIN, 'serve', '--dir', tempDir(), '--join', master.address];
+  const child = spawn(process.execPath, args, { env: { BLOCKYARD_SECRET: SECRET } });
+  await once(createInterface(child.stdout), 'line');
+  const dashboard = await openDashboard(master);
+  atEnd(() => child.kill('SIGKILL') && once(child, 'close'));
+  child.kill('SIGSTOP');
+  expect((await ask(dashboard, '/metrics')).body).toMatch(/^blockyard_master_up 1$/m);
 });
 
 test.each([

@@ -1,7 +1,7 @@
 // Reads the types as they ship, so that a name which the build strips or fails to export is judged as users see it.
 import { existsSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { API, SymbolFlags } from 'typescript/sync';
+import { API, ModuleKind, SymbolFlags } from 'typescript/sync';
 import { expect, onTestFinished, test } from 'vitest';
 
 const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -13,11 +13,12 @@ test('every export of every entry point has a doc comment, and so has each of it
   expect(entryPoints.filter((file) => !existsSync(file))).toEqual([]);
   const api = new API({ cwd: process.cwd() });
   onTestFinished(() => api.close());
-  const program = api.createProgram(entryPoints, { module: 'nodenext', types: ['node'] });
+  const program = api.createProgram(entryPoints, { module: ModuleKind.NodeNext, types: ['node'] });
   const { checker } = program.getProject();
-  const isOurs = ({ declarations }) => declarations.some(({ path }) => /\/dist\//.test(path) && !/node_modules/.test(path));
+  const isOurs = ({ declarations }) =>
+    declarations.some(({ path }) => /\/dist\//.test(path) && !/node_modules/.test(path));
   const isPublic = (member) =>
-    isOurs(member) && !member.declarations.some((handle) => /^(private|protected) /.test(handle.resolve().getText()));
+    isOurs(member) && !member.declarations.some((handle) => /^(#|private |protected )/.test(handle.resolve().getText()));
 
   const names = new Map<string, string>();
   for (const file of entryPoints) {

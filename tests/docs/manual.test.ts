@@ -34,12 +34,14 @@ function projectWith(files) {
   onTestFinished(() => rmSync(folder, { recursive: true }));
   mkdirSync(join(folder, 'node_modules'));
   symlinkSync(resolve('.'), join(folder, 'node_modules/blockyard'));
-  symlinkSync(resolve('node_modules/piscina'), join(folder, 'node_modules/piscina'));
+  for (const name of ['piscina', 'keyv', 'cache-manager']) {
+    symlinkSync(resolve('node_modules', name), join(folder, 'node_modules', name));
+  }
   for (const [name, code] of Object.entries(files)) writeFileSync(join(folder, name), code);
   return folder;
 }
 
-describe.each(pages.filter((page) => page === 'README.md' || page.includes('guides')))('%s', (page) => {
+describe.each(pages.filter((page) => /README|guides|keyv|observability/.test(page)))('%s', (page) => {
   test.each(programsOf(page))('example %$ prints what it says', async (files) => {
     const promised = [...files['main.mjs'].matchAll(/^console\.log\(.*\); \/\/ (.*)$/gm)].map(([, line]) => line);
     const options = { cwd: projectWith(files), env: { ...process.env, FORCE_COLOR: '0' } };

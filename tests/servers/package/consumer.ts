@@ -17,7 +17,14 @@ async function main(): Promise<void> {
   await adapter.set('key', 'value');
   const dashboard = await serveDashboard(store, { listen: '127.0.0.1:0' });
   const page = await (await fetch(dashboard.url)).text();
-  console.log(status.sizeBytes, `${text}`, refusal, sorted.join(), await adapter.get('key'), page.includes('Blockyard'));
+  console.log(
+    status.sizeBytes,
+    `${text}`,
+    refusal,
+    sorted.join(),
+    await adapter.get('key'),
+    page.includes('Blockyard'),
+  );
   pin?.release();
   await store.close();
 }

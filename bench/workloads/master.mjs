@@ -98,7 +98,7 @@ async function run() {
 
   async function locate(asker, i) {
     const holder = nodes[(asker.firstWriteId + i) % NODES];
-    const { holders } = await asker.master.call('locate', holder.keyOf(readOrder(i, each)));
+    const [{ holders }] = await asker.master.call('locate', [holder.keyOf(readOrder(i, each))]);
     check(holders[0].id === holder.id, 'location');
   }
   report('master-locate', 'ops/s', blocks / 4 / (await onAll(each / 4, locate)));

@@ -23,7 +23,7 @@ export const leaseOf = (writeId: number): number => writeId - (writeId % WRITE_I
  * The master's side of one writer and reader. A write can be committed only by the session that leased its id, so once
  * that has closed, a copy that is not current never will be.
  */
-export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit'>> {
+export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'locate'>> {
   readonly #endpoint: BlockManagerMasterEndpoint;
   readonly #master: Master;
   readonly #leases = new Set<number>();

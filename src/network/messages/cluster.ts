@@ -1,6 +1,7 @@
 // What the processes of a cluster say to each other. Everything here is plain JSON.
 import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockManagerId } from '../../core/block-status.ts';
+import type { Encoding } from '../../core/encoding.ts';
 import type { StoreStats } from '../../core/stats.ts';
 import type { BlockExtras } from '../../storage/block-info.ts';
 import type { DiskVerdict } from '../../storage/verify.ts';
@@ -52,6 +53,9 @@ export interface Location extends CopySpec {
   readonly isAwaited?: boolean;
 }
 
+/** A location, a miss, an encoded error, or the place in the reply's payload of a small block that the master holds. */
+export type LookupAnswer = Location | null | string | [start: number, sizeBytes: number, writeId: number, Encoding];
+
 /** A node that can take new copies. */
 export interface Target {
   readonly node: BlockManagerId;
@@ -100,8 +104,7 @@ export type BlockMessages = {
   leaseWriteIds(args: undefined): number;
   getTargets(args: undefined): Targets;
   commit(request: PackedCommit): PackedStatus | undefined;
-  /** A small block that the master's own node holds comes with the answer, as its payload. */
-  locate(key: BlockKey): Location | BlockOffer | undefined;
+  locate(keys: readonly BlockKey[]): LookupAnswer[];
   /** A reader found the copy damaged or gone. */
   withdrawCopy(args: { copy: CopyName; nodeId: string; isMissing: boolean }): void;
 };

@@ -15,7 +15,7 @@ import {
 } from '../../network/messages/cluster.ts';
 import { packCommit, unpackStatus } from '../../network/messages/commit.ts';
 import type { Link } from '../remote/link.ts';
-import { type OfferedBlock, TransferClient } from '../remote/transfer-client.ts';
+import { type Found, Lookups } from './lookups.ts';
 
 type Withdrawal = Parameters<BlockMessages['withdrawCopy']>[0];
 
@@ -24,8 +24,7 @@ export interface MasterClient {
   nextWriteId(signal?: AbortSignal): MaybePromise<number>;
   getTargets(signal?: AbortSignal): MaybePromise<Targets>;
   commit(request: CommitRequest, signal?: AbortSignal): MaybePromise<BlockStatus | undefined>;
-  /** Where the id's current write is, or that write itself if it is small and the master has it. */
-  locate(key: BlockKey, signal?: AbortSignal): MaybePromise<Location | OfferedBlock | undefined>;
+  locate(key: BlockKey, signal?: AbortSignal): MaybePromise<Found>;
   withdrawCopy(withdrawal: Withdrawal): Promise<void>;
 }
 
@@ -76,14 +75,14 @@ const PATIENCE_MS = SECOND_MS;
 
 export class RemoteMasterClient implements MasterClient {
   readonly #link: Link;
-  readonly #counters: Counters;
+  readonly #lookups: Lookups;
   readonly #lease: Lease;
   /** Where the members of groups were last found. Their ids are never reused, so this is safe without the master. */
   readonly #remembered = new Map<BlockKey, Location>();
 
   constructor(link: Link, counters: Counters) {
     this.#link = link;
-    this.#counters = counters;
+    this.#lookups = new Lookups(link, counters);
     this.#lease = new Lease(() =>
       link.run((connection) => masterAt(connection).call('leaseWriteIds', undefined), 'repeat'),
     );
@@ -108,8 +107,8 @@ export class RemoteMasterClient implements MasterClient {
     return unpackStatus(request.key, await this.#link.run(commit, 'once', signal));
   }
 
-  locate(key: BlockKey, signal?: AbortSignal): MaybePromise<Location | OfferedBlock | undefined> {
-    return groupOf(key) === 0 ? this.#ask(key, signal) : this.#locateMember(key, signal);
+  locate(key: BlockKey, signal?: AbortSignal): MaybePromise<Found> {
+    return groupOf(key) === 0 ? this.#lookups.ask(key, signal) : this.#locateMember(key, signal);
   }
 
   withdrawCopy(withdrawal: Withdrawal): Promise<void> {
@@ -117,22 +116,13 @@ export class RemoteMasterClient implements MasterClient {
     return connection === undefined ? Promise.resolve() : masterAt(connection).call('withdrawCopy', withdrawal);
   }
 
-  #ask(key: BlockKey, signal: AbortSignal | undefined): Promise<Location | OfferedBlock | undefined> {
-    const ask = async (connection: Connection) => {
-      const { result, payload } = await masterAt(connection).fetch('locate', key, { signal });
-      if (!Array.isArray(result)) return result;
-      return new TransferClient(connection.remote(), this.#counters).acceptBlock({ result, payload });
-    };
-    return this.#link.run(ask, 'repeat', signal);
-  }
-
-  async #locateMember(key: BlockKey, signal: AbortSignal | undefined): Promise<Location | OfferedBlock | undefined> {
+  async #locateMember(key: BlockKey, signal: AbortSignal | undefined): Promise<Found> {
     const remembered = this.#remembered.get(key);
     if (remembered !== undefined && this.#link.current === undefined) return remembered;
     const patience = remembered && AbortSignal.timeout(PATIENCE_MS);
     const found = await (patience
-      ? withEither(patience, signal, (either) => this.#ask(key, either))
-      : this.#ask(key, signal)
+      ? withEither(patience, signal, (either) => this.#lookups.ask(key, either))
+      : this.#lookups.ask(key, signal)
     ).catch((error) => {
       if (remembered !== undefined && (error === patience?.reason || hasCode(error, 'ERR_MASTER_UNAVAILABLE')))
         return remembered;

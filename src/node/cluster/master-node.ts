@@ -1,11 +1,7 @@
 import { andThen, ignore } from '../../core/async.ts';
-import { type BlockKey, groupOf } from '../../core/block-id.ts';
-import { KIB } from '../../core/units.ts';
 import type { BlockManagerInfo } from '../../master/block-manager-info.ts';
 import { BlockManagerMasterEndpoint } from '../../master/block-manager-master-endpoint.ts';
 import { BlockSession } from '../../master/block-session.ts';
-import { holdersOf } from '../../master/holders.ts';
-import { findReadable, locationOf } from '../../master/locations.ts';
 import { Master } from '../../master/master.ts';
 import { NodeSession } from '../../master/node-session.ts';
 import { Torrent } from '../../master/torrent.ts';
@@ -23,14 +19,12 @@ import { advertisedAddress } from './advertise.ts';
 import { BlockTransferService } from './block-transfer-service.ts';
 import { ClusterBlocks } from './cluster-blocks.ts';
 import type { ClusterContext } from './cluster-context.ts';
+import { answerLookups } from './lookups.ts';
 import { localMasterClient } from './master-client.ts';
 import { MasterCopies } from './master-copies.ts';
 import { Replicator } from './replicator.ts';
 import { serveCopies } from './serve-copies.ts';
 import type { NodeSettings, PeerOptions } from './settings.ts';
-
-/** A block up to this size goes with the answer that locates it, which saves its reader a round trip. */
-const MAX_INLINE_BYTES = 32 * KIB;
 
 /** Starts the first node of a cluster: a lone store, plus the master's endpoint and a listener. */
 export async function startMasterNode(
@@ -134,7 +128,7 @@ function serveMaster(
     leaseWriteIds: () => blocks.leaseWriteIds(),
     getTargets: () => blocks.getTargets(),
     commit: (request) => andThen(blocks.commit(unpackCommit(request)), packStatus),
-    locate: (key) => locateOrSend(master, key, member.member, host),
+    locate: (keys) => answerLookups(master, keys, member.member),
     withdrawCopy: (withdrawal) => blocks.withdrawCopy(withdrawal),
     registerBlockManager: (registration) => member.registerBlockManager(registration),
     updateBlockInfo: (reports) => member.updateBlockInfo(reports),
@@ -146,21 +140,6 @@ function serveMaster(
     member.close();
   });
   return member;
-}
-
-function locateOrSend(master: Master, key: BlockKey, asker: BlockManagerInfo | undefined, host: TransferHost) {
-  const block = findReadable(master, key);
-  // A client's hits are counted by the nodes that serve them, so its misses must be counted by a node as well.
-  if (block === undefined && asker === undefined) master.storage.counters.countRead(key, 'miss', 0);
-  if (block === undefined) return undefined;
-  const isAskerHolder = asker?.blocks.has(block) ?? false;
-  // Its reader needs the other holders if a copy on disk is damaged, or to read a group while the master is away.
-  const needsOthers = holdersOf(block).length > 0 && (block.memory === undefined || groupOf(key) !== 0);
-  // The size of live objects is a guess.
-  const isSafe = !needsOthers && typeof block.memory !== 'object';
-  const reader =
-    block.sizeBytes <= MAX_INLINE_BYTES && isSafe && !isAskerHolder ? master.storage.open(block) : undefined;
-  return reader === undefined ? locationOf(block, master.members) : host.offerBlock(reader);
 }
 
 function storageEndpointAt(connection: Connection): Endpoint<StorageMessages> {

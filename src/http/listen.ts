@@ -4,10 +4,9 @@ import { once } from 'node:events';
 import { type AddressInfo, BlockList, isIP, isIPv6, type Server } from 'node:net';
 import { checkInteger, checkText } from '../core/checks.ts';
 import { BlockyardError, show } from '../core/errors.ts';
-import { formatAddress } from '../network/address.ts';
+import { formatAddress, MAX_PORT } from '../network/address.ts';
 
 const DEFAULT_HOST = '127.0.0.1';
-const MAX_PORT = 65_535;
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);

@@ -1,7 +1,7 @@
 // A small read-only HTTP server, for the dashboard and for metrics.
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { createServer, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
-import type { MaybePromise } from '../core/async.ts';
+import { ignore, type MaybePromise } from '../core/async.ts';
 import { BlockyardError, hasCode } from '../core/errors.ts';
 import { type Endpoint, isLoopback, listen } from './listen.ts';
 
@@ -63,9 +63,10 @@ function namesLoopback(request: IncomingMessage): boolean {
 async function answer(request: IncomingMessage, routes: Routes, token: string | undefined, signal: AbortSignal) {
   const url = request.url ?? '';
   const [path] = url.split('?');
+  const isOpen = path === HEALTH_PATH && Object.hasOwn(routes, path);
   if (token === undefined) {
     if (!namesLoopback(request)) return textPage(403, 'Ask for this page at localhost or a loopback address.');
-  } else if (path !== HEALTH_PATH && !hasToken(request, token)) {
+  } else if (!isOpen && !hasToken(request, token)) {
     const message = 'This page needs its token. In a browser, give it as the password, under any user name.';
     return textPage(401, message, { 'www-authenticate': 'Basic realm="Blockyard"' });
   }
@@ -95,8 +96,11 @@ export async function serveHttp(routes: Routes, { token, ...endpoint }: HttpOpti
   server.maxConnections = MAX_CONNECTIONS;
   server.setTimeout(REQUEST_TIMEOUT_MS);
   const lacks = token === undefined ? 'a token (for the command, in BLOCKYARD_HTTP_TOKEN)' : undefined;
+  const address = await listen(server, endpoint, lacks);
+  // A connection that could not be accepted is its client's to retry, and no reason to end the process.
+  server.on('error', ignore);
   return {
-    address: await listen(server, endpoint, lacks),
+    address,
     [Symbol.asyncDispose]: () => new Promise((resolve) => server.close(() => resolve()).closeAllConnections()),
   };
 }

@@ -7,7 +7,7 @@ export interface Address {
 }
 
 const ADDRESS = /^(?:\[(?<ipv6>[^\]]+)\]|(?<name>[\w.-]+)):(?<port>\d{1,5})$/;
-const MAX_PORT = 65_535;
+export const MAX_PORT = 65_535;
 
 /** The host and port in `host:port` or `[IPv6 address]:port`. */
 export function parseAddress(optionName: string, text: unknown): Address {

@@ -68,3 +68,8 @@ test('a route that throws is a 500, and the server goes on', async () => {
   await using server = await serveHttp({ '/': () => Promise.reject(new Error('broken')) }, { port: 0 });
   expect([(await ask(server, '/')).status, (await ask(server, '/other')).status]).toEqual([500, 404]);
 });
+
+test('a server that has no health check makes no exception for its path', async () => {
+  await using server = await serveHttp({}, { port: 0, token: TOKEN });
+  expect((await ask(server, '/health')).status).toBe(401);
+});

@@ -18,7 +18,8 @@ test('every export of every entry point has a doc comment, and so has each of it
   const isOurs = ({ declarations }) =>
     declarations.some(({ path }) => /\/dist\//.test(path) && !/node_modules/.test(path));
   const isPublic = (member) =>
-    isOurs(member) && !member.declarations.some((handle) => /^(#|private |protected )/.test(handle.resolve().getText()));
+    isOurs(member) &&
+    !member.declarations.some((handle) => /^(#|private |protected )/.test(handle.resolve().getText()));
 
   const names = new Map<string, string>();
   for (const file of entryPoints) {

@@ -58,6 +58,15 @@ describe('a read', () => {
     expectBytes(await readAround(await connectAudited(master), 'a', retire), content);
   });
 
+  test('goes on over a new connection when that to its only holder breaks', async () => {
+    const listen = await freeAddress();
+    const proxy = await proxyTo(listen);
+    const master = await openMaster();
+    const node = await joinAudited(master, { listen, advertise: proxy.address, sameHostSocket: false });
+    await node.put('a', content);
+    expectBytes(await readAround(master, 'a', async () => proxy.reset()), content);
+  });
+
   test('finishes on the old content when the block is replaced', async () => {
     const [master, node] = await openCluster(2);
     await node.put('a', content);

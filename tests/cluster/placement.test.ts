@@ -3,8 +3,10 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { StorageLevel } from '../../src/index.ts';
 import { rackAwarePolicy } from '../../src/master/replication-policy.ts';
 import { topologyFromFile } from '../../src/master/topology.ts';
+import { Placement } from '../../src/node/cluster/placement.ts';
 import {
   bytesFor,
   connectAudited,
@@ -101,6 +103,24 @@ describe('policies', () => {
     await expect(writer.put('b', 1, { replicas: 3 })).rejects.toMatchObject(coded('ERR_REPLICATION'));
   });
 
+  test('the first copy goes to the same host, then the same rack, however much room others have', async () => {
+    const self = { id: 'writer', host: 'h1', rack: 'a' };
+    const nodes = [
+      { id: 'far', host: 'h3', rack: 'b' },
+      { id: 'same rack', host: 'h2', rack: 'a' },
+      { id: 'same host', host: 'h1' },
+    ];
+    const targets = nodes.map((node, index) => ({ node, keepsDisk: true, freeBytes: (3 - index) * MIB }));
+    const master = { getTargets: () => ({ targets, isAwaitingNodes: false }) };
+    const placement = new Placement(master, self, { timeoutMs: 1000, replicationPolicy: rackAwarePolicy });
+    const tried = new Set<string>();
+    for (const _ of nodes) {
+      const [first] = await placement.choose('a', { replicas: 1, level: StorageLevel.DISK_ONLY }, [], tried);
+      tried.add(first.id);
+    }
+    expect([...tried]).toEqual(['same host', 'same rack', 'far']);
+  });
+
   test("among nodes that are equally near, a client's put goes to the one with most room", async () => {
     const nodes = await openCluster(3, (index) => ({ disk: index === 1 ? '200MB' : '50MB' }));
     const client = await connectAudited(nodes[0]);
@@ -136,6 +156,20 @@ describe('replicas', () => {
     await untilCopies(full, 0);
     await untilCopies(roomy, 1);
     expectBytes(await full.get('a'), content);
+  });
+
+  test('a stream that loses one of its nodes midway fails, and leaves the old block', async () => {
+    const [master, node] = await openCluster(2);
+    await master.put('a', 'old');
+    async function* closingMidway() {
+      yield bytesFor('a', MIB);
+      await node.close();
+      yield bytesFor('b', MIB);
+    }
+    await expect(master.putStream('a', closingMidway(), { replicas: 2 })).rejects.toMatchObject(
+      coded('ERR_REPLICATION'),
+    );
+    expect(await master.get('a')).toBe('old');
   });
 
   test('if the master has a dir, only nodes that have one count for a level with disk', async () => {

@@ -128,7 +128,7 @@ describe('a node that stalls', () => {
   }
 
   test('is repaired around, and rejoins without the garbage that it missed', async () => {
-    const { master, stalling } = await setUp(500);
+    const { master, stalling } = await setUp(2000);
     await master.put('removed', 1, { replicas: 2 });
     const spare = await joinAudited(master);
     stalling.child.kill('SIGSTOP');

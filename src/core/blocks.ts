@@ -126,8 +126,8 @@ export interface Directory {
   holdGroup(groupId: number): Hold;
   /** Removes the block that owns the group, and says whether there was one. */
   removeOwner(groupId: number, signal?: AbortSignal): MaybePromise<boolean>;
-  /** The note of the block that owns the group, if one does. Asking counts as a use of it. */
-  ownerNote(groupId: number, signal?: AbortSignal): Promise<Note | undefined>;
+  /** The note of a group's owner, found by the group's id or by its own key. Asking counts as a use of the group. */
+  ownerNote(group: number | BlockKey, signal?: AbortSignal): Promise<Note | undefined>;
   /** `undefined` if the group has gone. Asking counts as a use of it. */
   groupIndex(groupId: number, knownEpoch: number | undefined, signal?: AbortSignal): Promise<GroupIndex | undefined>;
 }

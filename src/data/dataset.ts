@@ -6,9 +6,9 @@ import { BlockyardError, show } from '../core/errors.ts';
 import { Records } from '../core/records.ts';
 import { consume } from './consume.ts';
 import type { DataContext } from './context.ts';
-import { putDescription, readDescription } from './descriptions.ts';
 import { type Manifest, PartitionWriter, partitionKey } from './partition-writer.ts';
 import { readRecords } from './record-blocks.ts';
+import { putOwner } from './staged-write.ts';
 
 /** Records cut into partition blocks: Spark's cached RDD. The object names one version, and never a later namesake. */
 export class Dataset<T> {
@@ -72,7 +72,7 @@ export async function findDataset<T>(
   name: string,
   signal?: AbortSignal,
 ): Promise<Dataset<T> | undefined> {
-  const manifest = await readDescription<Manifest>(context, datasetKey(name), signal);
+  const manifest = (await context.blocks.directory.ownerNote(datasetKey(name), signal)) as Manifest | undefined;
   return manifest && new Dataset(context, name, manifest);
 }
 
@@ -89,7 +89,7 @@ export function persist<T>(
     try {
       await consume(records.batches(), signal, (batch) => writer.write(batch));
       const manifest = await writer.finish();
-      await putDescription(context, key, manifest, { ...policy, ownsGroup: manifest.rddId, signal });
+      await putOwner(context, key, manifest, { ...policy, ownsGroup: manifest.rddId, signal });
       return new Dataset<T>(context, name, manifest);
     } finally {
       writer.close();

@@ -2,11 +2,10 @@
 // its description: the note of an empty block that owns its group, which the master keeps whichever nodes are lost.
 import { BlockId, type BlockKey, keyOf } from '../core/block-id.ts';
 import type { Directory, GroupMember, Note, WritePolicy } from '../core/blocks.ts';
-import { Encoding } from '../core/encoding.ts';
 import { BlockyardError, show } from '../core/errors.ts';
 import { DAY_MS } from '../core/units.ts';
 import type { DataContext } from './context.ts';
-import { StagedWrite } from './staged-write.ts';
+import { putOwner } from './staged-write.ts';
 
 /** How many indexes a store remembers. */
 const MAX_CACHED_INDEXES = 32;
@@ -72,9 +71,7 @@ export async function publish(
   policy: WritePolicy,
 ) {
   const idleMs = policy.ttlMs === undefined ? DAY_MS : undefined;
-  const ownerPolicy = { ...policy, idleMs, ownsGroup: reference.id };
-  const owner = new StagedWrite(context, ownerKey(reference), Encoding.Buffer, ownerPolicy);
-  await owner.commit(description).finally(() => owner.abort());
+  await putOwner(context, ownerKey(reference), description, { ...policy, idleMs, ownsGroup: reference.id });
 }
 
 export async function describe<D extends Description>(

@@ -1,7 +1,7 @@
 import type { BlockKey } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
 import type { BlockWriter, Content, Note, WritePolicy } from '../core/blocks.ts';
-import type { Encoding } from '../core/encoding.ts';
+import { Encoding } from '../core/encoding.ts';
 import type { DataContext } from './context.ts';
 import { LiveBatch } from './live-objects.ts';
 
@@ -43,4 +43,10 @@ export class StagedWrite {
   abort(): void {
     this.#writer?.abort();
   }
+}
+
+/** Commits the empty block that owns a group. What describes the group is its note, which the master keeps. */
+export async function putOwner(context: DataContext, key: BlockKey, note: Note, policy: WritePolicy): Promise<void> {
+  const owner = new StagedWrite(context, key, Encoding.Buffer, policy);
+  await owner.commit(note).finally(() => owner.abort());
 }

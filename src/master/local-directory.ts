@@ -77,8 +77,11 @@ export class LocalDirectory implements Directory {
     return owner !== undefined && catalog.removeVersion(owner, 'removed');
   }
 
-  async ownerNote(groupId: number): Promise<Note | undefined> {
-    return this.#master.mapOutputs.ownerNoteOf(groupId);
+  async ownerNote(group: number | BlockKey): Promise<Note | undefined> {
+    const { catalog, mapOutputs } = this.#master;
+    if (typeof group === 'number') return mapOutputs.ownerNoteOf(group);
+    const owner = catalog.current(group);
+    return owner && catalog.isVisible(owner) ? mapOutputs.ownerNoteOf(owner.extras?.ownsGroup ?? 0) : undefined;
   }
 
   async groupIndex(groupId: number, knownEpoch: number | undefined): Promise<GroupIndex | undefined> {

@@ -1,4 +1,3 @@
-import { abortable, ignore } from '../core/async.ts';
 import { checkOptions } from '../core/checks.ts';
 import type { Backend } from '../node/backend.ts';
 import { openEmbedded, type StorageOptions } from '../node/local-node.ts';
@@ -14,12 +13,15 @@ export async function openStore(options: StoreOptions = {}): Promise<Store> {
   checkOptions('openStore', options, [...FOLDER_OPTIONS, ...CLUSTER_OPTIONS]);
   const serializers = serializersOf(options);
   const shuffleManager = shuffleManagerOf(options);
-  const opening = openBackend(storageOptionsOf(options, serializers), options);
-  return new Store(
-    await abortable(opening, options.signal, (late) => late.close().catch(ignore)),
+  const store = new Store(
+    await openBackend(storageOptionsOf(options, serializers), options),
     serializers,
     shuffleManager,
   );
+  // An abort is answered only once the folder is free again, so that the caller can open it straight away.
+  if (options.signal?.aborted) await store.close();
+  options.signal?.throwIfAborted();
+  return store;
 }
 
 /** The network is loaded only by a store that uses it. */

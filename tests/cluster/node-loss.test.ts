@@ -285,3 +285,14 @@ describe('getOrCompute', () => {
     await untilCopies(node, 0);
   });
 });
+
+test('a dataset whose only node has gone says so when read, and can still be unpersisted', async () => {
+  const [master, node] = await openCluster(2);
+  await node.persist('rows', recordsFor('rows', 10));
+  await node.close();
+  await untilState(master, node, 'gone');
+  const dataset = await master.dataset('rows');
+  await expect(dataset.values().toArray()).rejects.toMatchObject({ code: 'ERR_BLOCK_LOST', holders: [node.id] });
+  expect(await dataset.unpersist()).toBe(true);
+  expect(await master.list({ kind: 'rdd' }).toArray()).toEqual([]);
+});

@@ -4,7 +4,6 @@ import { expect, test } from 'vitest';
 import { attach, connect, openStore } from '../../src/index.ts';
 import {
   ENCRYPTION_KEY,
-  eventually,
   expectCode,
   filesIn,
   KIB,
@@ -92,7 +91,7 @@ test('an aborted opening frees the folder', async () => {
   const opening = openStore({ dir, signal: controller.signal });
   controller.abort(new Error('no longer wanted'));
   await expect(opening).rejects.toThrow('no longer wanted');
-  await putAll(await eventually(() => openAudited({ dir })), ['id'], KIB);
+  await putAll(await openAudited({ dir }), ['id'], KIB);
 });
 
 test('a serializer of your own keeps your classes, in memory and on disk', async () => {

@@ -20,7 +20,7 @@ export type DirectoryMessages = {
   holdGroup(groupId: number): HoldOffer;
   releaseHold(hold: Handle): void;
   removeOwner(groupId: number): boolean;
-  ownerNote(groupId: number): Note | undefined;
+  ownerNote(group: number | BlockKey): Note | undefined;
   groupIndex(args: { groupId: number; knownEpoch?: number }): GroupIndex | undefined;
 };
 

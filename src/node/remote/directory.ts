@@ -31,7 +31,7 @@ export function serveDirectory(connection: Connection, directory: Directory): vo
     holdGroup: (groupId) => offer(directory.holdGroup(groupId)),
     releaseHold: (hold) => holds.release(hold),
     removeOwner: (groupId) => directory.removeOwner(groupId),
-    ownerNote: (groupId) => directory.ownerNote(groupId),
+    ownerNote: (group) => directory.ownerNote(group),
     groupIndex: ({ groupId, knownEpoch }) => directory.groupIndex(groupId, knownEpoch),
   });
 }
@@ -133,8 +133,8 @@ export class RemoteDirectory implements Directory {
     return this.#call('removeOwner', groupId, 'once', signal);
   }
 
-  ownerNote(groupId: number, signal?: AbortSignal): Promise<Note | undefined> {
-    return this.#call('ownerNote', groupId, 'repeat', signal);
+  ownerNote(group: number | BlockKey, signal?: AbortSignal): Promise<Note | undefined> {
+    return this.#call('ownerNote', group, 'repeat', signal);
   }
 
   /** While the master is away, what the asker already knows is the best there is. */

@@ -1,6 +1,7 @@
 // The two places where content of unknown size can collect before it is committed.
 import type { LiveObject } from '../core/blocks.ts';
 import { KIB, MIB } from '../core/units.ts';
+import { aligned } from '../memory/arena.ts';
 import type { Requester } from '../memory/memory-manager.ts';
 import type { MemoryEntry } from './block-info.ts';
 import { type BlockFile, type BlockFileWriter, type DiskStore, MAX_INLINE_BYTES } from './disk/disk-store.ts';
@@ -53,7 +54,8 @@ export class MemoryStaging {
 
   /** False, with nothing added, if there is no room. */
   async addBytes(bytes: Uint8Array): Promise<boolean> {
-    const missingBytes = this.sizeBytes + bytes.length - this.#capacityBytes;
+    // Even an empty block takes an extent, as one that is put whole does.
+    const missingBytes = aligned(this.sizeBytes + bytes.length) - this.#capacityBytes;
     if (missingBytes > 0 && !(await this.#grow(missingBytes))) return false;
     const { arena } = this.#store;
     for (let copied = 0; copied < bytes.length; ) {

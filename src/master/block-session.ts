@@ -13,7 +13,7 @@ import {
 } from '../network/messages/cluster.ts';
 import { BlockInfo } from '../storage/block-info.ts';
 import type { BlockManagerMasterEndpoint } from './block-manager-master-endpoint.ts';
-import { packHolder } from './holders.ts';
+import { packHolder, shareHolders } from './holders.ts';
 import { findReadable, locationOf } from './locations.ts';
 import type { Master } from './master.ts';
 
@@ -77,8 +77,7 @@ export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'lo
       const message = `A node that was to hold block ${showKey(key)} left, or began to drain, during the write. Put it again.`;
       throw new BlockyardError('ERR_REPLICATION', message);
     }
-    // A copy of the array has no spare capacity, which matters with millions of entries.
-    if (holders.length > 0) block.extras = { ...request.extras, holders: holders.slice() };
+    if (holders.length > 0) block.extras = Object.assign({ holders: shareHolders(holders) }, request.extras);
     const staged = ownCopies.get(writeId);
     ownCopies.delete(writeId);
     return catalog.commit(block, staged, request);

@@ -11,7 +11,7 @@ import { Claims } from './claims.ts';
 import { ContextCleaner, isExpired } from './context-cleaner.ts';
 import { EventBus } from './events.ts';
 import { type Group, Groups } from './groups.ts';
-import { holdersOf, isDroppable, nodeNumberOf, packHolder, tiersOf } from './holders.ts';
+import { holdersOf, isDroppable, nodeNumberOf, packHolder, shareHolders, tiersOf } from './holders.ts';
 import type { Members } from './members.ts';
 
 export interface CommitCondition {
@@ -161,7 +161,7 @@ export class Catalog {
     if (isSame && sizeBytes === block.sizeBytes) return;
     this.#account(block, 'refund');
     block.extras ??= {};
-    block.extras.holders = holders;
+    block.extras.holders = shareHolders(holders);
     // Live objects get their true size only once they are serialized.
     if (this.#storage.tiersOf(block) === 0) block.sizeBytes = sizeBytes;
     this.#account(block, 'charge');

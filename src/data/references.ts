@@ -3,12 +3,15 @@
 import { BlockId, type BlockKey, keyOf } from '../core/block-id.ts';
 import type { Directory, GroupMember, Note, WritePolicy } from '../core/blocks.ts';
 import { BlockyardError, show } from '../core/errors.ts';
-import { DAY_MS } from '../core/units.ts';
+import { DAY_MS, MIB } from '../core/units.ts';
+import { estimateSize } from '../memory/size-estimator.ts';
 import type { DataContext } from './context.ts';
 import { putOwner } from './staged-write.ts';
 
 /** How many indexes a store remembers. */
 const MAX_CACHED_INDEXES = 32;
+/** An index grows with maps times partitions, and a reader is not told when its shuffle is removed. */
+const MAX_CACHED_BYTES = 64 * MIB;
 
 /** Names a broadcast or a shuffle from any thread or process of its cluster. It is small, and survives JSON. */
 export interface Reference<Kind extends 'broadcast' | 'shuffle' = 'broadcast' | 'shuffle'> {
@@ -30,6 +33,8 @@ export interface Index<D extends Description> {
   readonly description: D;
   readonly members: ReadonlyMap<BlockKey, GroupMember>;
   readonly isMasterAway: boolean;
+  /** The heap that it takes, by estimate. */
+  readonly sizeBytes: number;
 }
 
 /** Each store's indexes, the least recently used first. */
@@ -100,10 +105,22 @@ export async function indexOf<D extends Description>(
     description: checkDescription<D>(reference, isKnown ? known.description : answer.ownerNote),
     members: isKnown ? known.members : new Map(answer.members?.map((member) => [member.key, member])),
     isMasterAway: answer.isMasterAway === true,
+    sizeBytes: isKnown ? known.sizeBytes : estimateSize(answer),
   };
   cache.set(reference.id, index);
-  for (const id of cache.keys()) if (cache.size > MAX_CACHED_INDEXES) cache.delete(id);
+  trim(cache);
   return index;
+}
+
+/** The newest stays even if it is too large alone, or each partition's read would fetch it again. */
+function trim(cache: Map<number, Index<Description>>): void {
+  let totalBytes = 0;
+  for (const { sizeBytes } of cache.values()) totalBytes += sizeBytes;
+  for (const [id, { sizeBytes }] of cache) {
+    if (cache.size === 1 || (cache.size <= MAX_CACHED_INDEXES && totalBytes <= MAX_CACHED_BYTES)) return;
+    cache.delete(id);
+    totalBytes -= sizeBytes;
+  }
 }
 
 /** Says whether there was one. The id of another kind of group removes nothing. */

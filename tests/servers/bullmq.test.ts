@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { FlowProducer, Queue, QueueEvents, Worker } from 'bullmq';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { BlockId } from '../../src/index.ts';
 import { addMapReduce, mapReduceProcessor, putPayload } from '../../src/integrations/bullmq.ts';
 import {
@@ -151,6 +151,14 @@ test('output that is lost again and again fails the job, even if the reducer swa
   await expectNoShuffle(store);
 });
 
+test('a shuffle that cannot be removed does not cost the job its result', async () => {
+  const store = await openAudited();
+  const { add, work } = await openQueue(store);
+  vi.spyOn(store, 'removeShuffle').mockRejectedValue(new Error('the master is away'));
+  work(store);
+  expect((await (await add({ jobOptions: { attempts: 1 } })).result()).flat()).toEqual(COUNTS);
+});
+
 test('a step that throws is tried again', async () => {
   const store = await openAudited();
   const { add, work } = await openQueue(store);
@@ -175,7 +183,7 @@ test.each([
 test('bad input adds no job and leaves no shuffle', async () => {
   const store = await openAudited();
   const { add, queue, flows } = await openQueue(store);
-  for (const input of [new Date(), Buffer.alloc(1), { big: 1n }, [NaN]]) {
+  for (const input of [new Date(), Buffer.alloc(1), { big: 1n }, [NaN], undefined, [['key', undefined]]]) {
     await expect(add({ inputs: [input] })).rejects.toMatchObject({ code: 'ERR_UNSUPPORTED_VALUE' });
   }
   for (const options of [{ inputs: 'text' }, { partitions: 0 }, { queueName: '' }, { jobOptions: { parent: {} } }]) {

@@ -1,4 +1,5 @@
 import { type Job, type Queue, UnrecoverableError, WaitingChildrenError } from 'bullmq';
+import { ignore } from '../../core/async.ts';
 import type { Store } from '../../store/store.ts';
 import { type CoordinatorData, MAP, REDUCE, type Report, type TaskData, taskOptions } from './jobs.ts';
 
@@ -17,9 +18,11 @@ export async function coordinate(
   token: string,
 ): Promise<unknown[]> {
   const { shuffle } = job.data;
+  // A shuffle that cannot be removed expires, which is better than losing the job's result or its reason.
+  const removeShuffle = () => store.removeShuffle(shuffle).catch(ignore);
   async function fail(reason: string): Promise<never> {
     await job.removeUnprocessedChildren();
-    await store.removeShuffle(shuffle);
+    await removeShuffle();
     throw new UnrecoverableError(reason);
   }
   async function checkChildren(): Promise<void> {
@@ -36,7 +39,7 @@ export async function coordinate(
     const results = new Map(reports.flatMap(({ reduced }) => (reduced ? [[reduced.partition, reduced.result]] : [])));
     const partitions = Array.from({ length: shuffle.partitions }, (_, partition) => partition);
     if (results.size === partitions.length) {
-      await store.removeShuffle(shuffle);
+      await removeShuffle();
       return partitions.map((partition) => results.get(partition));
     }
     const wave = 1 + reports.reduce((last, report) => Math.max(last, report.wave), 0);

@@ -38,11 +38,12 @@ export function taskOptions({ attempts, backoff, priority, removeOnFail }: JobsO
   return { attempts, backoff, priority, removeOnFail, removeOnComplete: true, continueParentOnFailure: true };
 }
 
-/** Refuses what JSON would change. A field that is `undefined` passes, since it reads the same when it is absent. */
+/** Refuses what JSON would change. `undefined` passes as a field, which reads the same when absent, but not as an item. */
 export function checkJson(name: string, value: unknown): void {
   JSON.stringify(value, function (this: Record<string, unknown>, field, converted) {
     const original = this[field];
-    if (original === converted && isJsonType(original)) return converted;
+    const becomesNull = original === undefined && Array.isArray(this);
+    if (original === converted && isJsonType(original) && !becomesNull) return converted;
     const message =
       `BullMQ keeps ${name} as JSON, which cannot hold ${show(original)}. ` +
       'Store it with putPayload, and pass on the reference.';

@@ -1,9 +1,10 @@
 import type { Key, KeyList } from '../codec/key.ts';
 import { decodeKey } from '../codec/key-decoder.ts';
 import { checkFunction } from '../core/checks.ts';
+import { BlockyardError } from '../core/errors.ts';
 import { Records, type Source } from '../core/records.ts';
 import { CombineBuffer, DistinctBuffer } from './combine-buffer.ts';
-import { checkFirstValues, foldEqualKeys, itself, optionalKey, toEntries } from './entries.ts';
+import { checkFirstValues, claimBatches, foldEqualKeys, itself, optionalKey, toEntries } from './entries.ts';
 import { ExternalCollection } from './external-collection.ts';
 import { checkOperatorOptions, Operation, type OperatorContext, type OperatorOptions } from './operation.ts';
 
@@ -38,7 +39,7 @@ export function reduceByKey<T, K extends Key, V = T>(
   const key = checkFunction('key', options.key);
   const value = options.value === undefined ? (itself as (record: T) => V) : checkFunction('value', options.value);
   const reduce = checkFunction('reduce', options.reduce);
-  const input = Records.from(source).batches();
+  const input = claimBatches(source);
   const pairs = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new CombineBuffer(reduce));
     await collection.addAll(toEntries(operation, input, { key, value }));
@@ -47,7 +48,12 @@ export function reduceByKey<T, K extends Key, V = T>(
   return Records.fromBatches(pairs);
 }
 
+/** A key and its result. Not every result is encoded, so the work of an async `reduce` is refused here. */
 export function toPair<K, V>(keys: KeyList, index: number, value: V): [K, V] {
+  if (value instanceof Promise) {
+    const message = '"reduce" returned a Promise. Make it synchronous, and do asynchronous work in Records.map.';
+    throw new BlockyardError('ERR_UNSUPPORTED_VALUE', message);
+  }
   return [decodeKey(keys, index) as K, value];
 }
 
@@ -55,7 +61,7 @@ export function toPair<K, V>(keys: KeyList, index: number, value: V): [K, V] {
 export function distinct<T>(context: OperatorContext, source: Source<T>, options: DistinctOptions<T> = {}): Records<T> {
   checkOperatorOptions('distinct', options, ['key']);
   const key = optionalKey(options.key);
-  const input = Records.from(source).batches();
+  const input = claimBatches(source);
   const firsts = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new DistinctBuffer<T>());
     await collection.addAll(toEntries(operation, input, { key, value: itself<T> }));

@@ -165,6 +165,18 @@ test('a reduce whose results cannot be stored, such as an async one, is refused 
   await expect(sums.toArray()).rejects.toEqual(code('ERR_UNSUPPORTED_VALUE', /Promise/));
 });
 
+test('an async reduce is refused even if it is first called for a late key, or in a merge', async () => {
+  const context = await openContext('1MB');
+  for (const input of [
+    [...range(2000), 1999],
+    [...range(50_000), 0],
+  ]) {
+    const sums = reduceByKey(context, input, { key: (n) => n, reduce: async (a, b) => a + b });
+    await expect(sums.toArray()).rejects.toEqual(code('ERR_UNSUPPORTED_VALUE', /"reduce" returned a Promise/));
+  }
+  await context.audit();
+});
+
 test('leaving a loop while a spill for another task is being written leaves no file', async () => {
   const context = await openContext('32MB');
   const [isFinishing, mayFinish] = [deferred(), deferred()];

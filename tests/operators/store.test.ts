@@ -1,4 +1,7 @@
 // Operators and consumers as a user meets them: on a store, beside its blocks.
+import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { KIB } from '../../src/core/units.ts';
 import { MemoryConsumer, openStore } from '../../src/index.ts';
@@ -61,4 +64,19 @@ test('values of every kind come back exactly from compressed, encrypted spills',
   const onProgress = progress();
   expect(await store.sort(input, { key: () => 0, onProgress }).toArray()).toStrictEqual(input);
   expect(onProgress.spilledBytes).toBeGreaterThan(0);
+});
+
+test('no line of a readline interface is lost, however late the operator comes to read it', async () => {
+  const store = await open({ memory: '4MB' });
+  const lines = () => createInterface({ input: Readable.from(range(3000, (i) => `${i}\n`)) });
+  const key = (line) => line;
+  const results = [
+    store.sort(lines()),
+    store.distinct(lines()),
+    store.groupByKey(lines(), { key }),
+    store.reduceByKey(lines(), { key, reduce: key }),
+    store.join(lines(), lines(), { leftKey: key, rightKey: key }),
+  ];
+  await nextTurn();
+  for (const records of results) expect(await records.toArray()).toHaveLength(3000);
 });

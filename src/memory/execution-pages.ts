@@ -17,8 +17,10 @@ const MAX_WAIT_MS = 30 * SECOND_MS;
 class FairShares {
   readonly pool: MemoryPool;
   readonly #heldBytes = new Map<Account, number>();
-  readonly #waiters = new Set<() => void>();
+  /** How to wake each waiting request, and what it wants, oldest first. */
+  readonly #waiters = new Map<() => void, number>();
   #totalBytes = 0;
+  #releases = 0;
 
   constructor(pool: MemoryPool) {
     this.pool = pool;
@@ -35,9 +37,16 @@ class FairShares {
     else this.#heldBytes.delete(account);
   }
 
+  /** Wakes only as many requests as the memory could serve, since thousands may be waiting. */
   release(account: Account, sizeBytes: number): void {
     this.add(account, -sizeBytes);
-    for (const wake of this.#waiters) wake();
+    this.#releases++;
+    let unclaimedBytes = sizeBytes;
+    for (const [wake, wantedBytes] of this.#waiters) {
+      if (unclaimedBytes <= 0) break;
+      unclaimedBytes -= wantedBytes;
+      wake();
+    }
   }
 
   /** A refusal within the task's share means that others are above theirs, and they are asked to spill. */
@@ -55,15 +64,15 @@ class FairShares {
     const others = [...this.#heldBytes.keys()].filter((other) => other !== account);
     if (others.length === 0 || this.heldBy(account) + sizeBytes > this.pool.ceilingBytes('execution')) return false;
     for (const other of others) other.press(sizeBytes);
+    const releasesBefore = this.#releases;
     return new Promise((resolve) => {
-      const finish = (wasReleased: boolean) => {
+      const wake = () => {
         clearTimeout(timer);
         this.#waiters.delete(wake);
-        resolve(wasReleased);
+        resolve(this.#releases > releasesBefore);
       };
-      const wake = () => finish(true);
-      const timer = setTimeout(finish, PATIENCE_MS, false);
-      this.#waiters.add(wake);
+      const timer = setTimeout(wake, PATIENCE_MS);
+      this.#waiters.set(wake, sizeBytes);
     });
   }
 }
@@ -75,6 +84,8 @@ class Account implements PageAccount {
   readonly #onPressure: (wantedBytes: number) => void;
   readonly #pages = new Set<Page>();
   #heapBytes = 0;
+  /** The most that the task is about to be asked to spill. */
+  #pressedBytes = 0;
   #isClosed = false;
 
   constructor(memory: MemoryManager, offHeap: FairShares, heap: FairShares, onPressure: (bytes: number) => void) {
@@ -115,9 +126,16 @@ class Account implements PageAccount {
     this.releaseHeap(this.#heapBytes);
   }
 
-  /** Deferred, so that a task never spills in the middle of another's request. */
+  /** Deferred, so that a task never spills in the middle of another's request, and hears once of many. */
   press(wantedBytes: number): void {
-    queueMicrotask(() => this.#isClosed || this.#onPressure(wantedBytes));
+    if (this.#pressedBytes === 0) queueMicrotask(() => this.#reportPressure());
+    this.#pressedBytes = Math.max(this.#pressedBytes, wantedBytes);
+  }
+
+  #reportPressure(): void {
+    const wantedBytes = this.#pressedBytes;
+    this.#pressedBytes = 0;
+    if (!this.#isClosed) this.#onPressure(wantedBytes);
   }
 
   #insist(sizeBytes: number, deadline: number): MaybePromise<Page | undefined> {

@@ -1,6 +1,12 @@
+import { weigh } from '../core/batches.ts';
 import type { Entries } from './entries.ts';
 import { EntryBuffer } from './entry-buffer.ts';
 import type { Steps } from './steps.ts';
+
+/** One fold in this many has its growth weighed. It is prime, so as not to fall in step with a pattern in the input. */
+const WEIGH_INTERVAL = 251;
+/** Weighing a bulky result may be slow, so a fold goes unweighed for each of this many bytes that it had. */
+const WEIGHED_BYTES_PER_FOLD = 4;
 
 /** Keeps the first value of each key. */
 export class DistinctBuffer<V> extends EntryBuffer<V> {
@@ -21,6 +27,7 @@ export class DistinctBuffer<V> extends EntryBuffer<V> {
 /**
  * Folds the values of each key into one result. While every result is a number they live in the page, and cost no heap.
  * Otherwise each value is charged as if its result had kept it, until that guess is worth the cost of measuring them all.
+ * A result may also grow by far more than the value, as a histogram does, so a sample of the folds adds to the guess.
  */
 export class CombineBuffer<V> extends EntryBuffer<V> {
   readonly isHashed = true;
@@ -28,6 +35,7 @@ export class CombineBuffer<V> extends EntryBuffer<V> {
   #isNumeric = true;
   #results = 0;
   #measuredBytes = 0;
+  #foldsUntilWeighing = 0;
 
   constructor(reduce: (result: V, value: V) => V) {
     super();
@@ -44,7 +52,8 @@ export class CombineBuffer<V> extends EntryBuffer<V> {
     for (let i = folded; i < ids.length; i++) {
       const id = ids[i];
       if (id === results.length) results.push(values[from + i]);
-      else results.set(id, reduce(results.get(id), values[from + i]));
+      else if (--this.#foldsUntilWeighing > 0) results.set(id, reduce(results.get(id), values[from + i]));
+      else results.set(id, this.#foldAndWeigh(results.get(id), values[from + i]));
     }
   }
 
@@ -79,6 +88,16 @@ export class CombineBuffer<V> extends EntryBuffer<V> {
       numbers[id] = result;
     }
     return ids.length;
+  }
+
+  /** Charges what the fold adds beyond its value, on behalf of the folds that are not weighed. */
+  #foldAndWeigh(earlier: V, later: V): V {
+    const reduce = this.#reduce;
+    const bytesBefore = weigh(earlier) + weigh(later);
+    const result = reduce(earlier, later);
+    this.#foldsUntilWeighing = Math.max(WEIGH_INTERVAL, bytesBefore / WEIGHED_BYTES_PER_FOLD);
+    this.heapBytes += Math.max(weigh(result) - bytesBefore, 0) * WEIGH_INTERVAL;
+    return result;
   }
 
   #moveToHeap(): void {

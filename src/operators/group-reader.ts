@@ -1,6 +1,6 @@
 import { compareKeys, type Key, type KeyList } from '../codec/key.ts';
 import { decodeKey } from '../codec/key-decoder.ts';
-import { andThen, type MaybePromise } from '../core/async.ts';
+import { andThen, breathe, type MaybePromise } from '../core/async.ts';
 import type { Entries } from './entries.ts';
 import { Cursor } from './merge.ts';
 
@@ -62,7 +62,11 @@ export class GroupReader<V> {
   }
 
   async #skipBatches(): Promise<boolean> {
-    for (; this.needsBatch; this.#skipValues()) await this.load();
+    for (; this.needsBatch; this.#skipValues()) {
+      // Batches that come from memory never wait, and any number may be skipped.
+      await breathe();
+      await this.load();
+    }
     return this.nextGroup();
   }
 

@@ -1,5 +1,5 @@
 // What operators hold: data that outgrows the budget in awkward ways, and pressure from other tasks.
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { Records } from '../../src/core/records.ts';
 import { KIB } from '../../src/core/units.ts';
 import { distinct, groupByKey, join, reduceByKey, sort } from '../../src/operators/index.ts';
@@ -67,6 +67,44 @@ test.each([
   expect([results.size, sizeOf(results.get(777))]).toEqual([1000, 119_001]);
   expect(onProgress.spilledBytes).toBeGreaterThan(0);
   await context.audit();
+});
+
+test('results that grow by far more than the values folded into them are accounted for', async () => {
+  const context = await openContext('16MB');
+  const onProgress = progress();
+  const toHistogram = (value) => (typeof value === 'string' ? new Uint8Array(KIB).fill(1, 0, 1) : value);
+  const reduce = (a, b) => toHistogram(a).fill(toHistogram(a)[0] + toHistogram(b)[0], 0, 1);
+  // Every key is seen once, and then a fifth of them again: 10 MiB of histograms, for a heap pool of 4.
+  const options = { key: (i) => i % 50_000, value: (i) => `visitor number ${i}`, reduce, onProgress };
+  const results = await reduceByKey(context, range(60_000), options).toArray();
+  expect(results.filter(([, result]) => result[0] === 2)).toHaveLength(10_000);
+  expect(onProgress.spilledBytes).toBeGreaterThan(0);
+});
+
+test('far more operators than have room wait their turn, and are not all woken by each release', async () => {
+  const context = await openContext('1MB');
+  const allocate = vi.spyOn(context.memory, 'allocate');
+  const sorted = await Promise.all(range(1000, (i) => sort(context, [i + 1, i]).toArray()));
+  expect(sorted).toEqual(range(1000, (i) => [i, i + 1]));
+  expect(allocate.mock.calls.length).toBeLessThan(4000);
+  await context.audit();
+});
+
+test('skipping a long group that is in memory lets the event loop run', async () => {
+  const context = await openContext('32MB');
+  const groups = groupByKey(context, range(100_000), { key: () => 0 })[Symbol.asyncIterator]();
+  await groups.next();
+  let turns = 0;
+  let immediate = setImmediate(function count() {
+    turns++;
+    immediate = setImmediate(count);
+  });
+  // Every turn seems to have been long.
+  const now = vi.spyOn(performance, 'now').mockReturnValue(Number.NaN);
+  await groups.next();
+  now.mockRestore();
+  clearImmediate(immediate);
+  expect(turns).toBeGreaterThan(10);
 });
 
 test('results that do not grow never spill, however much is folded into them', async () => {

@@ -36,10 +36,14 @@ const HEADROOM_FRACTION = 1 / 16;
 export interface DrainOptions {
   readonly isSorted: boolean;
   readonly withKeys: boolean;
+  /** The part of the heap pool that merging may take. */
+  readonly mergeFraction?: number;
 }
 
 /** Any number of entries, within the memory budget. It is freed when its operation closes. */
 export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> extends MemoryConsumer {
+  /** While this is set, it is given each spill in place of a file, and those entries are never drained. */
+  divertSpill: ((sorted: Iterable<Entries<V>>) => Promise<void>) | undefined;
   readonly #operation: Operation;
   readonly #createBuffer: () => B;
   readonly #runs: Run<V>[] = [];
@@ -106,7 +110,7 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
   }
 
   /** Gives every entry back, once. */
-  async *drain({ isSorted, withKeys }: DrainOptions): AsyncGenerator<Entries<V>> {
+  async *drain({ isSorted, withKeys, mergeFraction = MERGE_FRACTION }: DrainOptions): AsyncGenerator<Entries<V>> {
     for (;;) {
       const entries = await this.inMemory(function* (buffer) {
         yield* buffer.arrange(isSorted);
@@ -116,7 +120,8 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
       yield entries;
     }
     await this.#step(() => this.#writeBuffer());
-    if (this.#runs.length > 0) yield* mergeRuns(this.#operation, this.#runs, () => this.#reserveForMerge());
+    (await this.#firstPage).release();
+    if (this.#runs.length > 0) yield* mergeRuns(this.#operation, this.#runs, () => this.#reserveForMerge(mergeFraction));
     this.close();
   }
 
@@ -222,7 +227,7 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
     const buffer = this.#buffer;
     if (buffer !== undefined) {
       await this.#run(buffer.arrange(true));
-      if (!buffer.isDrained) this.#runs.push(await writeRun(this.#operation, this.#takeAll(buffer)));
+      if (!buffer.isDrained) await this.#save(this.#takeAll(buffer));
       this.#capacityHint = powerOfTwoFrom(buffer.table.keys.count);
     }
     this.#buffer = undefined;
@@ -230,6 +235,11 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
     this.#grownPage = undefined;
     this.releaseHeap();
     this.#isSpillWanted = false;
+  }
+
+  async #save(sorted: Iterable<Entries<V>>): Promise<void> {
+    if (this.divertSpill !== undefined) await this.divertSpill(sorted);
+    else this.#runs.push(await writeRun(this.#operation, sorted));
   }
 
   *#takeAll(buffer: B): Generator<Entries<V>> {
@@ -240,10 +250,10 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
   }
 
   /** Adds what it can to the merge's reservation, and returns how much memory the merge may use. */
-  async #reserveForMerge(): Promise<number> {
+  async #reserveForMerge(mergeFraction: number): Promise<number> {
     const readerBytes = this.#runs.reduce((most, run) => Math.max(most, run.readerBytes), 0);
     const wantedBytes = readerBytes * Math.min(this.#runs.length, MAX_MERGE_RUNS);
-    let sizeBytes = Math.min(wantedBytes, Math.floor(this.#operation.context.pages.maxHeapBytes * MERGE_FRACTION));
+    let sizeBytes = Math.min(wantedBytes, Math.floor(this.#operation.context.pages.maxHeapBytes * mergeFraction));
     while (sizeBytes > this.heapBytes && !(await this.tryReserveHeap(sizeBytes - this.heapBytes))) {
       sizeBytes = sizeBytes > MIN_HEAP_BYTES ? Math.floor(sizeBytes / 2) : 0;
     }

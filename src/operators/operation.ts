@@ -61,7 +61,7 @@ export class Operation {
     this.#onProgress = onProgress;
     this.memory = context.task ?? new TaskMemoryManager(context.pages, this.signal);
     if (context.task === undefined) this.defer(() => this.memory.close());
-    setMaxListeners(0, context.closed);
+    setMaxListeners(0, context.closed, this.signal);
     this.#stopWith(context.closed);
     if (signal !== undefined) this.#stopWith(signal);
   }

@@ -10,7 +10,9 @@ import { mergeEntries } from './merge.ts';
 import type { Operation } from './operation.ts';
 
 /** The most runs that are read at once. */
-export const MAX_MERGE_RUNS = 64;
+export const MAX_MERGE_RUNS = 256;
+/** Runs are cut so that this many fit a merge's memory. */
+const USUAL_MERGE_RUNS = 64;
 /** The part of the heap pool that one merge may take. */
 export const MERGE_FRACTION = 1 / 4;
 const MIN_WINDOW_BYTES = 8 * KIB;
@@ -25,10 +27,10 @@ export interface Run<V> {
   release(): void;
 }
 
-/** How much of a run to read at once, and how much to put in a frame, so that the widest merge fits its memory. */
+/** How much of a run to read at once, and how much to put in a frame, so that a wide merge fits its memory. */
 export function runSizesFor({ maxHeapBytes }: Pages): { windowBytes: number; frameBytes: number } {
   // A power of two, so that reads fall on the disk's own chunks.
-  const shareBytes = 2 ** Math.floor(Math.log2((maxHeapBytes * MERGE_FRACTION) / MAX_MERGE_RUNS));
+  const shareBytes = 2 ** Math.floor(Math.log2((maxHeapBytes * MERGE_FRACTION) / USUAL_MERGE_RUNS));
   const windowBytes = Math.min(Math.max(shareBytes, MIN_WINDOW_BYTES), MAX_WINDOW_BYTES);
   return { windowBytes, frameBytes: Math.max(windowBytes / 2, MIN_WINDOW_BYTES) };
 }
@@ -71,11 +73,13 @@ export async function* mergeRuns<V>(
   reserve: () => Promise<number>,
 ): AsyncGenerator<Entries<V>> {
   const runs = [...allRuns];
+  // The run that a pass makes may take more memory to read than any that it replaces.
+  const mergedReaderBytes = 3 * runSizesFor(operation.context.pages).windowBytes;
   // Only neighbours are merged, so that equal keys stay in order, and no more of them than it takes.
   for (let start = 0; ; start++) {
     const memoryBytes = await reserve();
-    const surplus = runs.length - countMergeable(runs, 0, memoryBytes);
-    if (surplus === 0) break;
+    if (countMergeable(runs, 0, memoryBytes) === runs.length) break;
+    const surplus = runs.length - countMergeable(runs, 0, memoryBytes - mergedReaderBytes);
     if (start >= runs.length - 1) start = 0;
     const count = Math.min(countMergeable(runs, start, memoryBytes), surplus + 1);
     const merged = await writeRun(operation, mergeOnce(runs.slice(start, start + count)));

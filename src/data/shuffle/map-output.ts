@@ -1,17 +1,21 @@
-// What one map wrote is one block: the segment of each partition in turn, each a sequence of sealed frames of entries
-// in the order of their keys. Its index is the block's note, so the two are committed in one step.
+// What one map wrote is one block, of one or more runs. A run is the segment of each partition in turn, and a segment is
+// sealed frames of entries in the order of their keys. The index is the block's note, so both are committed in one step.
 import { ChecksumSeal, mix, type Seal } from '../../codec/checksum.ts';
 import { BlockId, type BlockKey, keyOf } from '../../core/block-id.ts';
 import { BlockyardError } from '../../core/errors.ts';
+import type { Pages } from '../../core/pages.ts';
+import { runSizesFor } from '../../operators/runs.ts';
 import type { DataContext } from '../context.ts';
 import { indexOf } from '../references.ts';
 import type { Shuffle } from './shuffle.ts';
 
+/** The master keeps the length of each segment of a shuffle, and sends them to a reader in one message. */
+export const MAX_SEGMENTS = 2 ** 22;
 const MAX_NAMED_MAPS = 20;
 
 export interface MapIndex {
-  /** The length of each partition's segment. */
-  readonly sizes: readonly number[];
+  /** For each run, the length of each partition's segment. */
+  readonly runs: readonly (readonly number[])[];
   /** The memory that reading the bulkiest frame takes. */
   readonly maxFrameBytes: number;
 }
@@ -20,6 +24,18 @@ export interface MapOutput extends MapIndex {
   readonly mapIndex: number;
   readonly key: BlockKey;
   readonly writeId: number;
+}
+
+/** A stretch of a map's output. */
+export interface Segment {
+  readonly output: MapOutput;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Finer than those of a spill, since a reader merges the runs of every map, and its bytes have been fetched ahead. */
+export function frameBytesFor(pages: Pages): number {
+  return runSizesFor(pages).frameBytes / 2;
 }
 
 export const mapOutputKey = (shuffleId: number, mapIndex: number): BlockKey =>
@@ -42,7 +58,21 @@ export async function findMapOutputs(
 }
 
 /** The bytes of the partitions from `start` up to `end`. */
-export function sizeOfRange({ sizes }: MapIndex, start: number, end: number): number {
+export function sizeOfRange({ runs }: MapIndex, start: number, end: number): number {
+  return runs.reduce((sizeBytes, sizes) => sizeBytes + sum(sizes, start, end), 0);
+}
+
+/** Where a partition's entries are, in the order that they were written. */
+export function segmentsOf(output: MapOutput, partition: number): Segment[] {
+  let runStart = 0;
+  return output.runs.flatMap((sizes) => {
+    const start = runStart + sum(sizes, 0, partition);
+    runStart += sum(sizes, 0, sizes.length);
+    return sizes[partition] === 0 ? [] : [{ output, start, end: start + sizes[partition] }];
+  });
+}
+
+function sum(sizes: readonly number[], start: number, end: number): number {
   let sizeBytes = 0;
   for (let partition = start; partition < end; partition++) sizeBytes += sizes[partition];
   return sizeBytes;

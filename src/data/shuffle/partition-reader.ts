@@ -7,14 +7,26 @@ import { type Entries, foldEqualKeys } from '../../operators/entries.ts';
 import { decodeFrame } from '../../operators/entry-frames.ts';
 import { ExternalCollection } from '../../operators/external-collection.ts';
 import type { Operation } from '../../operators/operation.ts';
-import { type Run, runSizesFor } from '../../operators/runs.ts';
+import type { Run } from '../../operators/runs.ts';
 import { SortBuffer } from '../../operators/sort-buffer.ts';
 import type { DataContext } from '../context.ts';
-import { fetchFailed, findMapOutputs, type MapOutput, missingIndexes, sealOf, sizeOfRange } from './map-output.ts';
+import {
+  fetchFailed,
+  findMapOutputs,
+  frameBytesFor,
+  type MapOutput,
+  missingIndexes,
+  type Segment,
+  sealOf,
+  segmentsOf,
+} from './map-output.ts';
 import { ReadAhead } from './read-ahead.ts';
-import { type Segment, SegmentSource } from './segment-source.ts';
+import { SegmentSource } from './segment-source.ts';
 import type { Shuffle } from './shuffle.ts';
 import type { ReadShuffleOptions } from './shuffle-manager.ts';
+
+/** More than an operator's, since the runs of every map meet here, and each that does not fit is encoded again. */
+const MERGE_FRACTION = 2 / 5;
 
 /** Reads one partition of every map. Each segment is a sorted run, so order and folding take only a merge. */
 export class PartitionReader<V> {
@@ -29,7 +41,7 @@ export class PartitionReader<V> {
     this.#operation = operation;
     this.#shuffle = shuffle;
     this.#readAhead = new ReadAhead(context.pages);
-    this.#windowBytes = runSizesFor(context.pages).windowBytes;
+    this.#windowBytes = frameBytesFor(context.pages);
     // A read that has begun finishes even if the shuffle is removed.
     operation.defer(context.blocks.directory.holdGroup(shuffle.id).release);
   }
@@ -51,12 +63,7 @@ export class PartitionReader<V> {
     const missing = missingIndexes(outputs);
     if (missing.length > 0) throw fetchFailed(this.#shuffle.id, missing);
     signal.throwIfAborted();
-    const segments = (outputs as MapOutput[])
-      .filter(({ sizes }) => sizes[partition] > 0)
-      .map((output): Segment => {
-        const start = sizeOfRange(output, 0, partition);
-        return { output, start, end: start + output.sizes[partition] };
-      });
+    const segments = (outputs as MapOutput[]).flatMap((output) => segmentsOf(output, partition));
     const sources = segments.map((segment) => this.#openSource(segment));
     // Deferred last and so run first, or each source that closed would set the next ones fetching.
     this.#operation.defer(() => this.#readAhead.close());
@@ -80,7 +87,7 @@ export class PartitionReader<V> {
   async #merge(runs: readonly Run<V>[]): Promise<AsyncIterable<Entries<V>>> {
     const collection = await ExternalCollection.open(this.#operation, () => new SortBuffer<V>());
     for (const run of runs) collection.addRun(run);
-    return collection.drain({ isSorted: true, withKeys: true });
+    return collection.drain({ isSorted: true, withKeys: true, mergeFraction: MERGE_FRACTION });
   }
 
   async *#readSegment(segment: Segment, first: OpenSource): AsyncGenerator<Entries<V>> {

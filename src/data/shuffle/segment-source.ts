@@ -4,15 +4,8 @@ import type { BlockReader, Blocks } from '../../core/blocks.ts';
 import { copyBytes } from '../../core/bytes.ts';
 import { BlockyardError } from '../../core/errors.ts';
 import { ManagedBuffer } from '../../core/managed-buffer.ts';
-import type { MapOutput } from './map-output.ts';
+import type { MapOutput, Segment } from './map-output.ts';
 import type { Fetcher, ReadAhead } from './read-ahead.ts';
-
-/** A stretch of a map's output. */
-export interface Segment {
-  readonly output: MapOutput;
-  readonly start: number;
-  readonly end: number;
-}
 
 /** The bytes from `start` up to `end`, on their way into a slot. */
 interface Fetch {
@@ -20,6 +13,7 @@ interface Fetch {
   readonly end: number;
   readonly slot: Buffer;
   readonly done: Promise<void>;
+  hasArrived: boolean;
 }
 
 /** A map's output, of which one segment is read forwards. The block is opened by the first fetch. */
@@ -32,6 +26,8 @@ export class SegmentSource extends ManagedBuffer implements Fetcher {
   readonly #signal: AbortSignal;
   /** In order, with no gaps, from the reader's place on. */
   #fetches: Fetch[] = [];
+  /** The end of what has been read, or is being read with no slot. */
+  #readEnd: number;
   #requestedEnd: number;
   #reader: Promise<BlockReader> | undefined;
   #opened: BlockReader | undefined;
@@ -43,6 +39,7 @@ export class SegmentSource extends ManagedBuffer implements Fetcher {
     this.#output = output;
     this.#readAhead = readAhead;
     this.#signal = signal;
+    this.#readEnd = start;
     this.#requestedEnd = start;
   }
 
@@ -61,12 +58,16 @@ export class SegmentSource extends ManagedBuffer implements Fetcher {
     const end = isLast ? this.sizeBytes : start + slot.length - (start % slot.length);
     const done = this.#readBlock(start, slot.subarray(0, end - start));
     this.#requestedEnd = end;
-    this.#fetches.push({ start, end, slot, done });
-    return done.catch(ignore);
+    const fetch = { start, end, slot, done, hasArrived: false };
+    this.#fetches.push(fetch);
+    return done.then(() => {
+      fetch.hasArrived = true;
+    }, ignore);
   }
 
   dropSlots(): void {
     this.#fetches = [];
+    this.#requestedEnd = this.#readEnd;
   }
 
   async read(start: number, target: Buffer): Promise<void> {
@@ -74,25 +75,25 @@ export class SegmentSource extends ManagedBuffer implements Fetcher {
     let position = start;
     while (position < end && this.#fetches.length > 0) {
       const fetch = this.#fetches[0];
-      await abortable(fetch.done, this.#signal);
-      if (fetch !== this.#fetches[0]) break;
+      if (!fetch.hasArrived) await abortable(fetch.done, this.#signal);
+      if (fetch !== this.#fetches[0]) continue;
       const stop = Math.min(end, fetch.end);
       copyBytes(fetch.slot.subarray(position - fetch.start, stop - fetch.start), target, position - start);
       position = stop;
+      this.#readEnd = stop;
       if (stop < fetch.end) return;
       this.#fetches.shift();
       this.#readAhead.free(fetch.slot);
     }
     if (position === end) return;
+    this.#readEnd = end;
     this.#requestedEnd = end;
     await abortable(this.#readBlock(position, target.subarray(position - start)), this.#signal);
   }
 
   /** Gives up the segment. The block stays open until the reads under way have ended. */
   close(): void {
-    this.#readAhead.finish(this);
-    for (const { slot, done } of this.#fetches.splice(0))
-      void done.catch(ignore).then(() => this.#readAhead.free(slot));
+    this.#readAhead.finish(this, this.#fetches.splice(0));
     this.release();
   }
 

@@ -6,13 +6,12 @@ import { BlockyardError, show } from '../../core/errors.ts';
 import type { Records } from '../../core/records.ts';
 import type { DataContext } from '../context.ts';
 import { describe, indexOf, publish, type Reference, removeReferenced } from '../references.ts';
+import { MAX_SEGMENTS } from './map-output.ts';
 import { chooseBounds } from './partitioner.ts';
 import { Shuffle, type ShuffleDescription } from './shuffle.ts';
 import type { ReadShuffleOptions, ShuffleManager, WriteShuffleOptions } from './shuffle-manager.ts';
 
 const MAX_MAPS_OR_PARTITIONS = 2 ** 16;
-/** The master keeps the size of each, and sends them to a reader in one message. */
-const MAX_SEGMENTS = 2 ** 22;
 
 /** Names a shuffle from any thread or process of its cluster. */
 export interface ShuffleRef extends Reference<'shuffle'> {

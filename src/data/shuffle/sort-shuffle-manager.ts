@@ -3,7 +3,7 @@ import { Records } from '../../core/records.ts';
 import { Operation } from '../../operators/operation.ts';
 import type { DataContext } from '../context.ts';
 import { findMapOutputs, sizeOfRange } from './map-output.ts';
-import { writeMapOutput } from './map-writer.ts';
+import { MapWriter } from './map-writer.ts';
 import { PartitionReader } from './partition-reader.ts';
 import type { Shuffle } from './shuffle.ts';
 import type { ReadShuffleOptions, ShuffleManager, WriteShuffleOptions } from './shuffle-manager.ts';
@@ -18,7 +18,7 @@ export class SortShuffleManager implements ShuffleManager {
   }
 
   write<T, V>(shuffle: Shuffle, mapIndex: number, records: Records<T>, options: WriteShuffleOptions<T, V>) {
-    return writeMapOutput(this.#context, shuffle, mapIndex, records, options);
+    return MapWriter.write(this.#context, shuffle, mapIndex, records, options);
   }
 
   read<V>(shuffle: Shuffle, partition: number, options: ReadShuffleOptions<V>): Records<[Key, V]> {

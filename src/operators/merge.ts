@@ -1,4 +1,4 @@
-import { compareKeys, KeyList } from '../codec/key.ts';
+import { KeyList, SIGN_BIT, WORD_BYTES } from '../codec/key.ts';
 import { BatchBuilder, MAX_BATCH_RECORDS } from '../core/batches.ts';
 import type { Entries } from './entries.ts';
 
@@ -37,22 +37,39 @@ export async function* mergeEntries<V>(sources: readonly AsyncGenerator<Entries<
       isFull = tournament.play(keys, values);
       const { winner } = tournament;
       if (winner.index === winner.values.length) await winner.nextBatch();
-      tournament.replay();
+      tournament.replay(keys);
     }
     yield { keys, values: values.take() };
   }
 }
 
-/** A tree of losers (Knuth, volume 3, 5.4.1): finding the next entry costs one comparison for each level. */
+/** The depth of a key that equals the one it is measured from. */
+const EQUAL = 2 ** 30 - 1;
+/** The depth of a cursor that has ended, and so loses to any other. */
+const ENDED = -1;
+
+/**
+ * A tree of losers (Knuth, volume 3, 5.4.1): finding the next entry costs one match for each level.
+ *
+ * Few matches look at the keys, thanks to offset-value coding (Conner, 1977). Each cursor notes where its key first
+ * differs from the one that last beat it, and its word there. Those on the winner's path were all beaten by the winner,
+ * from which its successor is measured too. So of two that meet, the one that agrees for longer is the lesser.
+ */
 class Tournament<V> {
   readonly #cursors: readonly Cursor<V>[];
   /** The cursor that lost at each node. Node `n` has children `2n` and `2n + 1`, and the cursors are the leaves. */
   readonly #losers: Int32Array;
+  readonly #depths: Int32Array;
+  /** With the top bit flipped, so that they compare as signed numbers. */
+  readonly #words: Int32Array;
   #winner: number;
 
   constructor(cursors: readonly Cursor<V>[]) {
     this.#cursors = cursors;
     this.#losers = new Int32Array(cursors.length);
+    this.#depths = new Int32Array(cursors.length);
+    this.#words = new Int32Array(cursors.length);
+    for (const [id, { isDone }] of cursors.entries()) this.#note(id, isDone ? ENDED : 0);
     this.#winner = this.#build(1);
   }
 
@@ -67,14 +84,16 @@ class Tournament<V> {
       keys.append(winner.keys, winner.index);
       const isFull = values.add(winner.values[winner.index]) || keys.fillsBatch;
       if (++winner.index === winner.values.length || isFull) return isFull;
-      this.replay();
+      this.replay(keys);
     }
   }
 
-  /** Finds the winner after the last one has moved on. */
-  replay(): void {
+  /** Finds the winner after the last one, whose key ends `taken`, has moved on. */
+  replay(taken: KeyList): void {
     const losers = this.#losers;
     let winner = this.#winner;
+    const { isDone, keys, index } = this.#cursors[winner];
+    this.#note(winner, isDone ? ENDED : firstDifference(keys, index, taken, taken.count - 1, 0));
     for (let node = (winner + losers.length) >> 1; node > 0; node >>= 1) {
       const rival = losers[node];
       if (this.#beats(winner, rival)) continue;
@@ -94,9 +113,43 @@ class Tournament<V> {
   }
 
   #beats(first: number, second: number): boolean {
+    const depths = this.#depths;
+    const words = this.#words;
+    const depth = depths[first];
+    if (depth !== depths[second]) return depth > depths[second];
+    if (words[first] !== words[second]) return words[first] < words[second];
+    return depth === EQUAL || depth === ENDED ? first < second : this.#beatsFurtherOn(first, second, depth);
+  }
+
+  /** Compares keys that agree up to and including the word at `depth`, and measures the loser from the winner. */
+  #beatsFurtherOn(first: number, second: number, depth: number): boolean {
     const a = this.#cursors[first];
     const b = this.#cursors[second];
-    if (a.isDone || b.isDone) return b.isDone;
-    return (compareKeys(a.keys, a.index, b.keys, b.index) || first - second) < 0;
+    const differing = firstDifference(a.keys, a.index, b.keys, b.index, depth + WORD_BYTES);
+    const firstWins = differing === EQUAL ? first < second : wordAt(a, differing) < wordAt(b, differing);
+    this.#note(firstWins ? second : first, differing);
+    return firstWins;
   }
+
+  #note(id: number, depth: number): void {
+    this.#depths[id] = depth;
+    this.#words[id] = depth === EQUAL || depth === ENDED ? 0 : wordAt(this.#cursors[id], depth);
+  }
+}
+
+function wordAt({ keys, index }: Cursor<unknown>, depth: number): number {
+  return keys.view.getInt32(keys.offsets[index] + depth) ^ SIGN_BIT;
+}
+
+/** The depth of the first word, from `start` on, in which key `i` of `a` differs from key `j` of `b`; or `EQUAL`. */
+function firstDifference(a: KeyList, i: number, b: KeyList, j: number, start: number): number {
+  const offsetA = a.offsets[i];
+  const offsetB = b.offsets[j];
+  const sizeBytes = a.offsets[i + 1] - offsetA;
+  const viewA = a.view;
+  const viewB = b.view;
+  for (let depth = start; depth < sizeBytes; depth += WORD_BYTES) {
+    if (viewA.getInt32(offsetA + depth, true) !== viewB.getInt32(offsetB + depth, true)) return depth;
+  }
+  return EQUAL;
 }

@@ -121,7 +121,8 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
     }
     await this.#step(() => this.#writeBuffer());
     (await this.#firstPage).release();
-    if (this.#runs.length > 0) yield* mergeRuns(this.#operation, this.#runs, () => this.#reserveForMerge(mergeFraction));
+    if (this.#runs.length > 0)
+      yield* mergeRuns(this.#operation, this.#runs, () => this.#reserveForMerge(mergeFraction));
     this.close();
   }
 

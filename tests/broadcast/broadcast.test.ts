@@ -53,6 +53,8 @@ test('eight nodes that read at once cost the origin one copy, and each then serv
   expect(await holdersOf(master, ref)).toBe(9);
 
   await origin.close();
+  const blocks = await master.list({ kind: 'broadcast' }).toArray();
+  expect(blocks.filter(({ copies }) => copies < 8)).toEqual([]);
   expect((await (await connectAudited(master)).readBroadcast(ref)).equals(BYTES)).toBe(true);
 });
 

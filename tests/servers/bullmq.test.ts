@@ -200,5 +200,5 @@ test('the flights example gives the right answer on worker processes', async () 
   const example = fileURLToPath(new URL('../../examples/flights-bullmq.ts', import.meta.url));
   const env = { ...process.env, REDIS_URL: `redis://127.0.0.1:${valkey.connection.port}` };
   const { stdout } = await promisify(execFile)(process.execPath, ['--import', 'tsx', example], { env });
-  expect(stdout).toMatch(/^3,000,000 flights between/);
+  expect(stdout).toMatch(/^3,000,000 flights between 1,097 pairs of states.\nCA to CA +137,671\n/);
 });

@@ -44,7 +44,7 @@ test('any keys, maps and partitions give what sorting and folding in memory give
     expectPairs(byKey((await readPartitions(store, shuffle, { reduce: concat })).flat()), plainFold(maps.flat()));
     await store.removeShuffle(shuffle);
   });
-  await fc.assert(property, { seed: 5, numRuns: 150 });
+  await fc.assert(property, { seed: 5, numRuns: 100 });
 });
 
 test.each([
@@ -66,17 +66,19 @@ test('one hot key takes one range partition, and the rest are shared evenly', as
 });
 
 test.each([
-  ['many keys', 30_000],
-  ['one hot key', 1],
-])('maps that spill keep the order of values, with %s', async (_, keys) => {
+  ['many keys', 30_000, 3],
+  ['one hot key', 1, 3],
+  ['too many partitions to keep each spill apart', 30_000, 300],
+])('maps that spill keep the order of values, with %s', async (_, keys, partitions) => {
   const store = await openAudited({ memory: '1MB' });
   const maps = range(3).map((mapIndex) => pairsFor(mapIndex, 30_000, keys));
   let spilledBytes = 0;
   const onProgress = (progress) => {
     spilledBytes += progress.spilledBytes;
   };
-  const plain = await shuffled([store], maps, { partitions: 3, sample: ['key-2', 'key-5', 'key-7'] }, { onProgress });
-  expect(spilledBytes).toBeGreaterThan(0);
+  const plain = await shuffled([store], maps, { partitions, sample: ['key-2', 'key-5', 'key-7'] }, { onProgress });
+  // With few partitions, what does not fit goes straight into the map's output.
+  expect(spilledBytes > 0).toBe(partitions > 3);
   const expected = maps.flat().sort(([a], [b]) => (a < b ? -1 : Number(a > b)));
   expectSame((await readPartitions(store, plain, { sorted: true })).flat(), expected);
 

@@ -1,6 +1,7 @@
-import { statSync } from 'node:fs';
+import { statSync, truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { BlockId } from '../../src/index.ts';
+import { serve } from '../cli/support.ts';
 import {
   connectAudited,
   eventually,
@@ -62,11 +63,16 @@ test('bytes that were damaged only on their way are fetched again', async () => 
   expect(asText(pairs)).toBe(ALL);
 });
 
-test('a damaged file makes its map missing', async () => {
+test.each([
+  ['damaged', 'its own node', damage],
+  ['damaged', 'another node', damage],
+  ['cut short', 'another node', (dir) => truncateSync(filesIn(dir, /\.block$/)[0], 1000)],
+])('a file that is %s, read from %s, makes its map missing', async (_, where, harm) => {
   const dir = tempDir();
-  const store = await openAudited({ dir });
-  const shuffle = await shuffled([store], [MAPS[0]], { partitions: 1, level: 'DISK_ONLY' });
-  damage(dir);
+  const [master, holder] = await openCluster(2, (index) => (index === 1 ? { dir } : {}));
+  const store = where === 'its own node' ? holder : master;
+  const shuffle = await shuffled([holder], [MAPS[0]], { partitions: 1, level: 'DISK_ONLY' });
+  harm(dir);
   await expect(store.readShuffle(shuffle, 0, { sorted: true }).toArray()).rejects.toEqual(failed([0]));
   expect(await store.missingMaps(shuffle)).toEqual([0]);
   await store.writeShuffle(shuffle, 0, MAPS[0], BY_FIRST);
@@ -125,17 +131,16 @@ test('output that has been located stays readable while the master is away', asy
   expect(await readAsText(reader, shuffle)).toBe(ALL);
 });
 
-test('output outlives the process that wrote it through connect', async () => {
-  const dir = tempDir();
-  const [node] = await openCluster(1, { dir });
-  const shuffle = await node.createShuffle({ maps: 2, partitions: 1 });
-  const targets = [[node.address, { secret: SECRET }], [{ dir }]];
+test('blockyard serve serves output after the process that wrote it through connect has gone', async () => {
+  const { address, dir } = await serve();
+  const reader = await connectAudited({ dir });
+  const shuffle = await reader.createShuffle({ maps: 2, partitions: 1 });
+  const targets = [[address, { secret: SECRET }], [{ dir }]];
   for (const [mapIndex, target] of targets.entries()) {
     const writer = startScript(new URL('fixtures/write-map.mjs', import.meta.url), { target, shuffle, mapIndex });
     expect(await writer.next()).toBe(true);
     await writer.kill();
   }
-  const reader = await connectAudited(node);
   const sums = await reader.readShuffle(shuffle, 0, { reduce: (a, b) => a + b, sorted: true }).toArray();
   expect(sums).toEqual([
     [0, 60],

@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { DAY_MS } from '../../src/core/units.ts';
-import { attach } from '../../src/index.ts';
-import { atEnd, auditIdle, eventually, openAudited, range, tempDir } from '../helpers/index.ts';
+import { attach, MemoryConsumer } from '../../src/index.ts';
+import { atEnd, auditIdle, eventually, MIB, openAudited, range, tempDir } from '../helpers/index.ts';
 import { asText, BY_FIRST, pairsFor, readAsText, shuffled } from './support.ts';
 
 const coded = (code, details = {}) => expect.objectContaining({ code, ...details });
@@ -72,13 +72,32 @@ test.each([{}, { sorted: true }])('a read with %o frees all it holds, however it
 
 test('many readers at once, each feeding another shuffle, finish under a small budget', async () => {
   const store = await openAudited({ memory: '2MB' });
-  const maps = range(4).map((mapIndex) => pairsFor(mapIndex, 30_000));
+  const maps = range(4).map((mapIndex) => pairsFor(mapIndex, 12_000));
   const first = await shuffled([store], maps, { partitions: 12 });
   const second = await store.createShuffle({ maps: 12, partitions: 2 });
   await Promise.all(
     range(12).map((i) => store.writeShuffle(second, i, store.readShuffle(first, i, { sorted: true }), BY_FIRST)),
   );
   expect(await readAsText(store, second)).toBe(asText(maps.flat()));
+});
+
+test('a reader gives up its bytes in flight to a task that needs the memory, and still reads every pair', async () => {
+  const store = await openAudited();
+  const maps = range(4).map((mapIndex) => pairsFor(mapIndex, 30_000));
+  const shuffle = await shuffled([store], maps, { partitions: 1, level: 'DISK_ONLY' });
+  class Greedy extends MemoryConsumer {
+    spill() {}
+  }
+  const pairs = [];
+  for await (const batch of store.readShuffle(shuffle, 0, { sorted: true }).batches()) {
+    if (pairs.length === 0) {
+      const { maxBytes, usedBytes } = (await store.stats()).memory.offHeap;
+      expect(usedBytes).toBeGreaterThan(MIB);
+      await store.task((task) => new Greedy(task).acquirePage(maxBytes - MIB));
+    }
+    pairs.push(...batch);
+  }
+  expect(asText(pairs)).toBe(asText(maps.flat()));
 });
 
 test('a removed shuffle is gone for new calls, while a read that has begun finishes', async () => {

@@ -1,11 +1,16 @@
+import { corrupt } from '../../codec/corrupt.ts';
 import { abortable, ignore } from '../../core/async.ts';
 import { showKey } from '../../core/block-id.ts';
 import type { BlockReader, Blocks } from '../../core/blocks.ts';
 import { copyBytes } from '../../core/bytes.ts';
 import { BlockyardError } from '../../core/errors.ts';
 import { ManagedBuffer } from '../../core/managed-buffer.ts';
+import { MIB } from '../../core/units.ts';
 import type { MapOutput, Segment } from './map-output.ts';
 import type { Fetcher, ReadAhead } from './read-ahead.ts';
+
+/** More than a reader ever asks for beyond the frame that it needs. */
+const MAX_OVERREAD_BYTES = MIB;
 
 /** The bytes from `start` up to `end`, on their way into a slot. */
 interface Fetch {
@@ -71,6 +76,8 @@ export class SegmentSource extends ManagedBuffer implements Fetcher {
   }
 
   async read(start: number, target: Buffer): Promise<void> {
+    // Otherwise a damaged length could have the rest of the segment read into memory before it was checked.
+    if (target.length > this.#output.maxFrameBytes + MAX_OVERREAD_BYTES) throw corrupt('a frame is too long');
     const end = start + target.length;
     let position = start;
     while (position < end && this.#fetches.length > 0) {

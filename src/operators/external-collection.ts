@@ -18,7 +18,7 @@ import type { Entries } from './entries.ts';
 import type { EntryBuffer } from './entry-buffer.ts';
 import { KeyTable, TABLE_BYTES_PER_KEY } from './key-table.ts';
 import type { Operation } from './operation.ts';
-import { MAX_MERGE_RUNS, MERGE_FRACTION, mergeRuns, type Run, writeRun } from './runs.ts';
+import { type MergeLimits, mergeRuns, type Run, SPILL_MERGE, writeRun } from './runs.ts';
 import type { Steps } from './steps.ts';
 
 /** The first page is this part of the off-heap pool, within the bounds below. */
@@ -36,8 +36,7 @@ const HEADROOM_FRACTION = 1 / 16;
 export interface DrainOptions {
   readonly isSorted: boolean;
   readonly withKeys: boolean;
-  /** The part of the heap pool that merging may take. */
-  readonly mergeFraction?: number;
+  readonly merge?: MergeLimits;
 }
 
 /** Any number of entries, within the memory budget. It is freed when its operation closes. */
@@ -110,7 +109,7 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
   }
 
   /** Gives every entry back, once. */
-  async *drain({ isSorted, withKeys, mergeFraction = MERGE_FRACTION }: DrainOptions): AsyncGenerator<Entries<V>> {
+  async *drain({ isSorted, withKeys, merge = SPILL_MERGE }: DrainOptions): AsyncGenerator<Entries<V>> {
     for (;;) {
       const entries = await this.inMemory(function* (buffer) {
         yield* buffer.arrange(isSorted);
@@ -122,7 +121,7 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
     await this.#step(() => this.#writeBuffer());
     (await this.#firstPage).release();
     if (this.#runs.length > 0)
-      yield* mergeRuns(this.#operation, this.#runs, () => this.#reserveForMerge(mergeFraction));
+      yield* mergeRuns(this.#operation, this.#runs, merge.maxRuns, () => this.#reserveForMerge(merge));
     this.close();
   }
 
@@ -251,10 +250,10 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
   }
 
   /** Adds what it can to the merge's reservation, and returns how much memory the merge may use. */
-  async #reserveForMerge(mergeFraction: number): Promise<number> {
+  async #reserveForMerge({ maxRuns, heapFraction }: MergeLimits): Promise<number> {
     const readerBytes = this.#runs.reduce((most, run) => Math.max(most, run.readerBytes), 0);
-    const wantedBytes = readerBytes * Math.min(this.#runs.length, MAX_MERGE_RUNS);
-    let sizeBytes = Math.min(wantedBytes, Math.floor(this.#operation.context.pages.maxHeapBytes * mergeFraction));
+    const wantedBytes = readerBytes * Math.min(this.#runs.length, maxRuns);
+    let sizeBytes = Math.min(wantedBytes, Math.floor(this.#operation.context.pages.maxHeapBytes * heapFraction));
     while (sizeBytes > this.heapBytes && !(await this.tryReserveHeap(sizeBytes - this.heapBytes))) {
       sizeBytes = sizeBytes > MIN_HEAP_BYTES ? Math.floor(sizeBytes / 2) : 0;
     }

@@ -10,14 +10,20 @@ import { mergeEntries } from './merge.ts';
 import type { Operation } from './operation.ts';
 
 /** The most runs that are read at once. */
-export const MAX_MERGE_RUNS = 256;
-/** Runs are cut so that this many fit a merge's memory. */
-const USUAL_MERGE_RUNS = 64;
+export const MAX_MERGE_RUNS = 64;
 /** The part of the heap pool that one merge may take. */
-export const MERGE_FRACTION = 1 / 4;
+const MERGE_FRACTION = 1 / 4;
 const MIN_WINDOW_BYTES = 8 * KIB;
 const MAX_WINDOW_BYTES = 512 * KIB;
 export const WRITE_BYTES = 256 * KIB;
+
+export interface MergeLimits {
+  readonly maxRuns: number;
+  readonly heapFraction: number;
+}
+
+/** Those of a merge of spills. */
+export const SPILL_MERGE: MergeLimits = { maxRuns: MAX_MERGE_RUNS, heapFraction: MERGE_FRACTION };
 
 export interface Run<V> {
   /** The memory that a reader takes. */
@@ -27,10 +33,10 @@ export interface Run<V> {
   release(): void;
 }
 
-/** How much of a run to read at once, and how much to put in a frame, so that a wide merge fits its memory. */
+/** How much of a run to read at once, and how much to put in a frame, so that the widest merge fits its memory. */
 export function runSizesFor({ maxHeapBytes }: Pages): { windowBytes: number; frameBytes: number } {
   // A power of two, so that reads fall on the disk's own chunks.
-  const shareBytes = 2 ** Math.floor(Math.log2((maxHeapBytes * MERGE_FRACTION) / USUAL_MERGE_RUNS));
+  const shareBytes = 2 ** Math.floor(Math.log2((maxHeapBytes * MERGE_FRACTION) / MAX_MERGE_RUNS));
   const windowBytes = Math.min(Math.max(shareBytes, MIN_WINDOW_BYTES), MAX_WINDOW_BYTES);
   return { windowBytes, frameBytes: Math.max(windowBytes / 2, MIN_WINDOW_BYTES) };
 }
@@ -70,6 +76,7 @@ export async function writeRun<V>(operation: Operation, batches: Source<Entries<
 export async function* mergeRuns<V>(
   operation: Operation,
   allRuns: readonly Run<V>[],
+  maxRuns: number,
   reserve: () => Promise<number>,
 ): AsyncGenerator<Entries<V>> {
   const runs = [...allRuns];
@@ -78,10 +85,10 @@ export async function* mergeRuns<V>(
   // Only neighbours are merged, so that equal keys stay in order, and no more of them than it takes.
   for (let start = 0; ; start++) {
     const memoryBytes = await reserve();
-    if (countMergeable(runs, 0, memoryBytes) === runs.length) break;
-    const surplus = runs.length - countMergeable(runs, 0, memoryBytes - mergedReaderBytes);
+    if (countMergeable(runs, 0, maxRuns, memoryBytes) === runs.length) break;
+    const surplus = runs.length - countMergeable(runs, 0, maxRuns, memoryBytes - mergedReaderBytes);
     if (start >= runs.length - 1) start = 0;
-    const count = Math.min(countMergeable(runs, start, memoryBytes), surplus + 1);
+    const count = Math.min(countMergeable(runs, start, maxRuns, memoryBytes), surplus + 1);
     const merged = await writeRun(operation, mergeOnce(runs.slice(start, start + count)));
     runs.splice(start, count, merged);
   }
@@ -94,8 +101,8 @@ async function* mergeOnce<V>(runs: readonly Run<V>[]): AsyncGenerator<Entries<V>
 }
 
 /** How many runs from `start` on can be read at once. Two always can, or a merge could not finish. */
-function countMergeable(runs: readonly Run<unknown>[], start: number, memoryBytes: number): number {
-  const maxCount = Math.min(runs.length - start, MAX_MERGE_RUNS);
+function countMergeable(runs: readonly Run<unknown>[], start: number, maxRuns: number, memoryBytes: number): number {
+  const maxCount = Math.min(runs.length - start, maxRuns);
   let neededBytes = 0;
   for (let count = 0; count < maxCount; count++) {
     neededBytes += runs[start + count].readerBytes;

@@ -4,13 +4,15 @@ import { ChecksumSeal, mix, type Seal } from '../../codec/checksum.ts';
 import { BlockId, type BlockKey, keyOf } from '../../core/block-id.ts';
 import { BlockyardError } from '../../core/errors.ts';
 import type { Pages } from '../../core/pages.ts';
-import { runSizesFor } from '../../operators/runs.ts';
+import { type MergeLimits, runSizesFor } from '../../operators/runs.ts';
 import type { DataContext } from '../context.ts';
 import { indexOf } from '../references.ts';
 import type { Shuffle } from './shuffle.ts';
 
 /** The master keeps the length of each segment of a shuffle, and sends them to a reader in one message. */
 export const MAX_SEGMENTS = 2 ** 22;
+/** Wider than that of spills, since the runs of every map meet in it, and each that does not fit is encoded again. */
+export const SEGMENT_MERGE: MergeLimits = { maxRuns: 256, heapFraction: 2 / 5 };
 const MAX_NAMED_MAPS = 20;
 
 export interface MapIndex {

@@ -16,6 +16,7 @@ import {
   frameBytesFor,
   type MapOutput,
   missingIndexes,
+  SEGMENT_MERGE,
   type Segment,
   sealOf,
   segmentsOf,
@@ -24,9 +25,6 @@ import { ReadAhead } from './read-ahead.ts';
 import { SegmentSource } from './segment-source.ts';
 import type { Shuffle } from './shuffle.ts';
 import type { ReadShuffleOptions } from './shuffle-manager.ts';
-
-/** More than an operator's, since the runs of every map meet here, and each that does not fit is encoded again. */
-const MERGE_FRACTION = 2 / 5;
 
 /** Reads one partition of every map. Each segment is a sorted run, so order and folding take only a merge. */
 export class PartitionReader<V> {
@@ -87,7 +85,7 @@ export class PartitionReader<V> {
   async #merge(runs: readonly Run<V>[]): Promise<AsyncIterable<Entries<V>>> {
     const collection = await ExternalCollection.open(this.#operation, () => new SortBuffer<V>());
     for (const run of runs) collection.addRun(run);
-    return collection.drain({ isSorted: true, withKeys: true, mergeFraction: MERGE_FRACTION });
+    return collection.drain({ isSorted: true, withKeys: true, merge: SEGMENT_MERGE });
   }
 
   async *#readSegment(segment: Segment, first: OpenSource): AsyncGenerator<Entries<V>> {

@@ -40,14 +40,13 @@ export class Unroller implements Overflowable {
   }
 
   write(content: Content): Promise<void> {
-    return this.#enqueue(async () => {
-      if (this.#memory && !(await this.#addToMemory(this.#memory, content))) await this.#leaveMemory(content);
-      await this.#disk?.write(bytesOf(content));
-    });
+    return this.#enqueue(() => this.#add(content));
   }
 
   finish(): Promise<Staged> {
     return this.#enqueue(async () => {
+      // An empty block needs its extent even if nobody wrote to it, as when it is copied from another node.
+      if (this.#memory?.sizeBytes === 0) await this.#add(new Uint8Array(0));
       const disk = await this.#disk?.finish();
       const sizeBytes = this.#disk?.sizeBytes ?? this.#memory?.sizeBytes ?? 0;
       const staged = { sizeBytes, memory: this.#memory?.finish(), disk };
@@ -86,6 +85,11 @@ export class Unroller implements Overflowable {
     });
     this.#step = result;
     return result;
+  }
+
+  async #add(content: Content): Promise<void> {
+    if (this.#memory && !(await this.#addToMemory(this.#memory, content))) await this.#leaveMemory(content);
+    await this.#disk?.write(bytesOf(content));
   }
 
   async #addToMemory(memory: MemoryStaging, content: Content): Promise<boolean> {

@@ -8,6 +8,9 @@ import { packNaturals, unpackNaturals } from './packed-numbers.ts';
 /** Small Buffers are decoded as views of a copy of about this size, as those from Node's own pool are. */
 const SLAB_BYTES = 8 * KIB;
 
+/** Each Buffer is read into this ahead of its copy, in a loop where the cache misses of scattered ones overlap. */
+const touched = new Uint8Array(1);
+
 /** The lengths, then the contents end to end. */
 export function writeBuffers(out: Encoder, values: readonly unknown[]): boolean {
   const { integers: lengths } = out;
@@ -20,6 +23,7 @@ export function writeBuffers(out: Encoder, values: readonly unknown[]): boolean 
   }
   out.byte(Form.Buffers);
   packNaturals(out, count);
+  for (let i = 0; i < count; i++) touched[0] = (values[i] as Buffer)[0];
   for (let i = 0; i < count; i++) out.raw(values[i] as Buffer);
   return true;
 }

@@ -4,11 +4,11 @@ import type { WritePolicy } from '../core/blocks.ts';
 import { checkInteger, checkOptions } from '../core/checks.ts';
 import { BlockyardError, show } from '../core/errors.ts';
 import { Records } from '../core/records.ts';
-import { consume } from './consume.ts';
 import type { DataContext } from './context.ts';
 import { type Manifest, PartitionWriter, partitionKey } from './partition-writer.ts';
 import { readRecords } from './record-blocks.ts';
 import { putOwner } from './staged-write.ts';
+import { untilAborted } from './until-aborted.ts';
 
 /** Records cut into partition blocks: Spark's cached RDD. The object names one version, and never a later namesake. */
 export class Dataset<T> {
@@ -87,7 +87,7 @@ export function persist<T>(
   return withEither(context.closed, policy.signal, async (signal) => {
     const writer = new PartitionWriter(context, { ...policy, ttlMs: undefined, signal });
     try {
-      await consume(records.batches(), signal, (batch) => writer.write(batch));
+      for await (const batch of untilAborted(records.batches(), signal)) await writer.write(batch);
       const manifest = await writer.finish();
       await putOwner(context, key, manifest, { ...policy, ownsGroup: manifest.rddId, signal });
       return new Dataset<T>(context, name, manifest);

@@ -37,7 +37,7 @@ async function lookUp(context: DataContext, key: BlockKey, signal: AbortSignal |
     const reader = await context.blocks.open(key, signal);
     if (reader === undefined) return { isFound: false };
     writeId = reader.writeId;
-    return { isFound: true, value: await takeValue(context, key, reader) };
+    return { isFound: true, value: await abortable(takeValue(context, key, reader), signal) };
   } catch (error) {
     if (!hasCode(error, 'ERR_BLOCK_CORRUPT', 'ERR_BLOCK_LOST', 'ERR_FETCH_FAILED')) throw error;
     writeId ??= (await context.blocks.directory.status(key, signal))?.writeId;

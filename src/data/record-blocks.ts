@@ -6,9 +6,9 @@ import type { BlockReader, WritePolicy } from '../core/blocks.ts';
 import { Encoding } from '../core/encoding.ts';
 import type { Records } from '../core/records.ts';
 import { notFound, wrongType } from './block-errors.ts';
-import { consume } from './consume.ts';
 import type { DataContext } from './context.ts';
 import { StagedWrite } from './staged-write.ts';
+import { untilAborted } from './until-aborted.ts';
 
 export function putRecords(
   context: DataContext,
@@ -19,7 +19,7 @@ export function putRecords(
   return withEither(context.closed, policy.signal, async (signal) => {
     const block = new StagedWrite(context, key, Encoding.Records, { ...policy, signal });
     try {
-      await consume(records.batches(), signal, (batch) => block.writeRecords(batch));
+      for await (const batch of untilAborted(records.batches(), signal)) await block.writeRecords(batch);
       return await block.commit();
     } finally {
       block.abort();
@@ -44,8 +44,7 @@ export async function* readRecords(
   if (reader === undefined) throw missing(key);
   try {
     if (reader.encoding !== Encoding.Records) throw wrongType(key, reader.encoding, 'values()');
-    for await (const batch of batchesOf(context, reader)) {
-      signal?.throwIfAborted();
+    for await (const batch of untilAborted(batchesOf(context, reader), signal)) {
       yield batch;
       context.closed.throwIfAborted();
     }

@@ -1,6 +1,6 @@
 // Blocks of bytes that are written and read in bounded memory.
 import { Readable } from 'node:stream';
-import { breathe, withEither } from '../core/async.ts';
+import { abortable, breathe, withEither } from '../core/async.ts';
 import type { BlockKey } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
 import type { WritePolicy } from '../core/blocks.ts';
@@ -10,9 +10,9 @@ import { BlockyardError, show } from '../core/errors.ts';
 import type { Source } from '../core/records.ts';
 import { KIB } from '../core/units.ts';
 import { notFound, wrongType } from './block-errors.ts';
-import { consume } from './consume.ts';
 import type { DataContext } from './context.ts';
 import { StagedWrite } from './staged-write.ts';
+import { untilAborted } from './until-aborted.ts';
 
 const CHUNK_BYTES = 512 * KIB;
 
@@ -32,10 +32,10 @@ export function putStream(
   return withEither(context.closed, policy.signal, async (signal) => {
     const block = new StagedWrite(context, key, Encoding.Buffer, { ...policy, signal });
     try {
-      await consume(source, signal, async (chunk) => {
+      for await (const chunk of untilAborted(source, signal)) {
         await block.write(bytesOfChunk(chunk));
         await breathe();
-      });
+      }
       return await block.commit();
     } catch (error) {
       if (source instanceof Readable) source.destroy();
@@ -72,7 +72,7 @@ async function* chunksOf(context: DataContext, key: BlockKey, { start, end }: By
       // Chunks end on multiples of their size, so that none straddles a checksummed chunk on disk.
       const chunk = Buffer.allocUnsafe(Math.min(stop - position, CHUNK_BYTES - (position % CHUNK_BYTES)));
       context.closed.throwIfAborted();
-      await reader.read(position, chunk);
+      await abortable(reader.read(position, chunk), signal);
       position += chunk.length;
       yield chunk;
       await breathe();

@@ -1,6 +1,6 @@
 // Blocks that are written and read whole.
 import { constants } from 'node:buffer';
-import { andFinally, andThen, type MaybePromise } from '../core/async.ts';
+import { abortable, andFinally, andThen, type MaybePromise } from '../core/async.ts';
 import { type BlockKey, showKey } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
 import type { BlockReader, WritePolicy } from '../core/blocks.ts';
@@ -29,7 +29,10 @@ export function putValue(
 }
 
 export function getValue(context: DataContext, key: BlockKey, signal: AbortSignal | undefined): MaybePromise<unknown> {
-  return andThen(context.blocks.open(key, signal), (reader) => reader && takeValue(context, key, reader));
+  return andThen(
+    context.blocks.open(key, signal),
+    (reader) => reader && abortable(takeValue(context, key, reader), signal),
+  );
 }
 
 /** Reads the block's value, and releases the reader. A block of records gives an array of them. */

@@ -144,6 +144,27 @@ describe('a node that stalls', () => {
     );
   });
 
+  test.each(['stream', 'values'])('holds up no abort of a %s that has begun', async (call) => {
+    const { master, stalling } = await setUp(3_600_000);
+    const client = await connectAudited(master, { timeout: '1h', sameHostSocket: false });
+    await master.remove('a');
+    await master.master.drain(master.id);
+    await client.putValues(
+      'values',
+      range(64).map(() => Buffer.alloc(256 * KIB)),
+    );
+    await client.put('stream', Buffer.alloc(16 * MIB));
+    const controller = new AbortController();
+    const reading = async () => {
+      for await (const _ of client[call](call, { signal: controller.signal })) {
+        stalling.child.kill('SIGSTOP');
+        setTimeout(() => controller.abort(), 200);
+      }
+    };
+    await expect(reading()).rejects.toMatchObject({ name: 'AbortError' });
+    stalling.child.kill('SIGCONT');
+  });
+
   test('holds up no read, removal or status, long before its heartbeats are missed', async () => {
     const { master, stalling } = await setUp(3_600_000);
     const client = await connectAudited(master, { timeout: '1h' });

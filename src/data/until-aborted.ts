@@ -1,0 +1,20 @@
+import { abortable, ignore } from '../core/async.ts';
+import type { Source } from '../core/records.ts';
+
+/** The items of `source`, except that an abort ends the loop even while the source is silent. */
+export async function* untilAborted<T>(source: Source<T>, signal: AbortSignal | undefined): AsyncGenerator<T> {
+  const iterator = Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
+  let isDone = false;
+  try {
+    while (!isDone) {
+      signal?.throwIfAborted();
+      const step = await abortable(iterator.next(), signal);
+      if (step.done) isDone = true;
+      else yield step.value;
+    }
+  } finally {
+    // A generator that is in the middle of a step closes only after it, which may be never.
+    const closing = (async () => isDone || iterator.return?.())().catch(ignore);
+    if (!signal?.aborted) await closing;
+  }
+}

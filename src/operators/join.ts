@@ -47,18 +47,18 @@ export function join<L, R, J extends JoinType = 'inner'>(
 
   const pairs = Operation.run(context, options, async function* (operation) {
     const rights: Side<R> = await ExternalCollection.open(operation, () => new GroupBuffer<R>());
-    const lefts: Side<L> = await ExternalCollection.open(operation, () => new GroupBuffer<L>());
     for await (const entries of toEntries(operation, rightBatches, rightKeying)) {
       await rights.add(withoutNullKeys(entries));
     }
-    let isMergeNeeded = false;
+    // Opened only for a merge: joins that each held one minimum and waited for a second could all wait for each other.
+    let lefts: Side<L> | undefined;
     for await (const entries of toEntries(operation, leftBatches, leftKeying)) {
       const joined = yield* hashJoin(entries, rights, keepsUnmatched);
       if (joined === entries.values.length) continue;
-      isMergeNeeded = true;
+      lefts ??= await ExternalCollection.open(operation, () => new GroupBuffer<L>());
       await lefts.add(entries, joined);
     }
-    if (!isMergeNeeded) return;
+    if (lefts === undefined) return;
     const [leftGroups, rightGroups] = [new GroupReader(lefts.drain(SORTED)), new GroupReader(rights.drain(SORTED))];
     yield* mergeJoin(operation, leftGroups, rightGroups, keepsUnmatched);
   });

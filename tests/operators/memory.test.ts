@@ -90,6 +90,14 @@ test('far more operators than have room wait their turn, and are not all woken b
   await context.audit();
 });
 
+test('more joins than have room do not wait for each other', async () => {
+  const context = await openContext('1MB');
+  const joins = range(300, (id) => join(context, [{ key: id }], [{ key: id }], { leftKey: key, rightKey: key }));
+  const pairs = await Promise.all(joins.map((records) => records.toArray()));
+  expect(pairs).toEqual(range(300, (id) => [[{ key: id }, { key: id }]]));
+  await context.audit();
+});
+
 test('skipping a long group that is in memory lets the event loop run', async () => {
   const context = await openContext('32MB');
   const groups = groupByKey(context, range(100_000), { key: () => 0 })[Symbol.asyncIterator]();

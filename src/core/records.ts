@@ -25,9 +25,10 @@ export class Records<T> implements AsyncIterable<T> {
     if (source instanceof Records) return source;
     checkIterable('source', source);
     if (Array.isArray(source)) return new Records(() => slices(source));
-    return new Records((limit) =>
-      Symbol.asyncIterator in source ? gatherAsync(source, limit) : gather(source, limit),
-    );
+    if (!(Symbol.asyncIterator in source)) return new Records((limit) => gather(source, limit));
+    // Taken now, though nothing is read yet: a source such as `readline` drops whatever arrives before it has an iterator.
+    const iterator = source[Symbol.asyncIterator]();
+    return new Records((limit) => gatherAsync({ [Symbol.asyncIterator]: () => iterator }, limit));
   }
 
   /** The records of a source that gives arrays of them, which saves an `await` for each record. */

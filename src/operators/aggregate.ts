@@ -4,7 +4,7 @@ import { checkFunction } from '../core/checks.ts';
 import { BlockyardError } from '../core/errors.ts';
 import { Records, type Source } from '../core/records.ts';
 import { CombineBuffer, DistinctBuffer } from './combine-buffer.ts';
-import { checkFirstValues, claimBatches, foldEqualKeys, itself, optionalKey, toEntries } from './entries.ts';
+import { checkFirstValues, foldEqualKeys, itself, optionalKey, toEntries } from './entries.ts';
 import { ExternalCollection } from './external-collection.ts';
 import { checkOperatorOptions, Operation, type OperatorContext, type OperatorOptions } from './operation.ts';
 
@@ -39,7 +39,7 @@ export function reduceByKey<T, K extends Key, V = T>(
   const key = checkFunction('key', options.key);
   const value = options.value === undefined ? (itself as (record: T) => V) : checkFunction('value', options.value);
   const reduce = checkFunction('reduce', options.reduce);
-  const input = claimBatches(source);
+  const input = Records.from(source).batches();
   const pairs = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new CombineBuffer(reduce));
     await collection.addAll(toEntries(operation, input, { key, value }));
@@ -61,7 +61,7 @@ export function toPair<K, V>(keys: KeyList, index: number, value: V): [K, V] {
 export function distinct<T>(context: OperatorContext, source: Source<T>, options: DistinctOptions<T> = {}): Records<T> {
   checkOperatorOptions('distinct', options, ['key']);
   const key = optionalKey(options.key);
-  const input = claimBatches(source);
+  const input = Records.from(source).batches();
   const firsts = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new DistinctBuffer<T>());
     await collection.addAll(toEntries(operation, input, { key, value: itself<T> }));

@@ -2,7 +2,6 @@
 import { compareKeys, type Key, KeyList } from '../codec/key.ts';
 import { type Direction, encodeKey } from '../codec/key-encoder.ts';
 import { checkFunction } from '../core/checks.ts';
-import { Records, type Source } from '../core/records.ts';
 import type { Operation } from './operation.ts';
 
 /** A batch of at most `MAX_BATCH_RECORDS` entries. `keys` is empty where nobody needs them. */
@@ -31,17 +30,6 @@ export function itself<T>(record: T): T {
 /** Checks a `key` option that defaults to the record itself. Whether that is a key shows when it is encoded. */
 export function optionalKey<T>(key: ((record: T) => Key) | undefined): (record: T) => Key {
   return key === undefined ? (itself as (record: T) => Key) : checkFunction('key', key);
-}
-
-/**
- * A source's batches. Its iterator is taken at once, though nothing is read yet, because a source such as `readline`
- * drops whatever arrives before that.
- */
-export function claimBatches<T>(source: Source<T>): AsyncGenerator<T[], void> {
-  const records = Records.from(source);
-  if (records === source || !(Symbol.asyncIterator in source)) return records.batches();
-  const iterator = source[Symbol.asyncIterator]();
-  return Records.from({ [Symbol.asyncIterator]: () => iterator }).batches();
 }
 
 /** The entries of a source's records. Their keys are good only until the next batch is asked for. */

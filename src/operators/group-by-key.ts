@@ -2,7 +2,7 @@ import type { Key } from '../codec/key.ts';
 import { checkFunction } from '../core/checks.ts';
 import { BlockyardError, show } from '../core/errors.ts';
 import { Records, type Source } from '../core/records.ts';
-import { claimBatches, itself, toEntries } from './entries.ts';
+import { itself, toEntries } from './entries.ts';
 import { ExternalCollection } from './external-collection.ts';
 import { GroupBuffer } from './group-buffer.ts';
 import { GroupReader } from './group-reader.ts';
@@ -22,7 +22,7 @@ export function groupByKey<T, K extends Key>(
 ): Records<[K, Records<T>]> {
   checkOperatorOptions('groupByKey', options, ['key']);
   const key = checkFunction('key', options.key);
-  const input = claimBatches(source);
+  const input = Records.from(source).batches();
   const batches = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new GroupBuffer<T>());
     await collection.addAll(toEntries(operation, input, { key, value: itself<T> }));

@@ -4,7 +4,7 @@
 import { type Key, KeyList, Tag } from '../codec/key.ts';
 import { checkChoice, checkFunction } from '../core/checks.ts';
 import { Records, type Source } from '../core/records.ts';
-import { claimBatches, type Entries, itself, toEntries } from './entries.ts';
+import { type Entries, itself, toEntries } from './entries.ts';
 import { ExternalCollection } from './external-collection.ts';
 import { GroupBuffer } from './group-buffer.ts';
 import { GroupReader } from './group-reader.ts';
@@ -43,7 +43,7 @@ export function join<L, R, J extends JoinType = 'inner'>(
   const leftKeying = { key: checkFunction('leftKey', options.leftKey), value: itself<L> };
   const rightKeying = { key: checkFunction('rightKey', options.rightKey), value: itself<R> };
   const keepsUnmatched = options.type !== undefined && checkChoice('type', options.type, ['inner', 'left']) === 'left';
-  const [leftBatches, rightBatches] = [claimBatches(left), claimBatches(right)];
+  const [leftBatches, rightBatches] = [Records.from(left).batches(), Records.from(right).batches()];
 
   const pairs = Operation.run(context, options, async function* (operation) {
     const rights: Side<R> = await ExternalCollection.open(operation, () => new GroupBuffer<R>());

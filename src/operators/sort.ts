@@ -3,7 +3,7 @@ import type { Direction } from '../codec/key-encoder.ts';
 import { checkInteger } from '../core/checks.ts';
 import { invalidOption } from '../core/errors.ts';
 import { Records, type Source } from '../core/records.ts';
-import { claimBatches, itself, optionalKey, toEntries } from './entries.ts';
+import { itself, optionalKey, toEntries } from './entries.ts';
 import { ExternalCollection } from './external-collection.ts';
 import { checkOperatorOptions, Operation, type OperatorContext, type OperatorOptions } from './operation.ts';
 import { SortBuffer } from './sort-buffer.ts';
@@ -23,7 +23,7 @@ export function sort<T>(context: OperatorContext, source: Source<T>, options: So
   checkOperatorOptions('sort', options, ['key', 'descending', 'limit']);
   const keying = { key: optionalKey(options.key), value: itself<T>, descending: checkDirection(options.descending) };
   const limit = options.limit === undefined ? undefined : checkInteger('limit', options.limit, 0);
-  const input = claimBatches(source);
+  const input = Records.from(source).batches();
   const batches = Operation.run(context, options, async function* (operation) {
     const collection = await ExternalCollection.open(operation, () => new SortBuffer<T>(limit));
     await collection.addAll(toEntries(operation, input, keying));

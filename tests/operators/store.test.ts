@@ -4,7 +4,7 @@ import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { KIB } from '../../src/core/units.ts';
-import { MemoryConsumer, openStore } from '../../src/index.ts';
+import { MemoryConsumer, openStore, Records } from '../../src/index.ts';
 import { expectSame, progress, range, rows } from './support.ts';
 
 async function open(options) {
@@ -66,11 +66,12 @@ test('values of every kind come back exactly from compressed, encrypted spills',
   expect(onProgress.spilledBytes).toBeGreaterThan(0);
 });
 
-test('no line of a readline interface is lost, however late the operator comes to read it', async () => {
+test('no line of a readline interface is lost, however late it comes to be read', async () => {
   const store = await open({ memory: '4MB' });
   const lines = () => createInterface({ input: Readable.from(range(3000, (i) => `${i}\n`)) });
   const key = (line) => line;
   const results = [
+    Records.from(lines()),
     store.sort(lines()),
     store.distinct(lines()),
     store.groupByKey(lines(), { key }),

@@ -2,10 +2,12 @@ import { readdir, readFile } from 'node:fs/promises';
 import { extname } from 'node:path';
 import { ignore } from '../core/async.ts';
 import { checkOptions } from '../core/checks.ts';
+import { BlockyardError } from '../core/errors.ts';
 import { metricsPage } from '../http/prometheus.ts';
 import { HEALTH_PATH, type Page, type Routes, serveHttp, textPage } from '../http/server.ts';
 import type { BlockSearch } from '../master/block-search.ts';
 import { parseAddress } from '../network/address.ts';
+import { isSecretOf } from '../store/secrets.ts';
 import { checkStore, type Store } from '../store/store.ts';
 import { type Activity, recordActivity } from './activity.ts';
 import { metricsOf } from './metrics.ts';
@@ -49,6 +51,10 @@ export async function serveDashboard(store: Store, options: DashboardOptions = {
   checkOptions('serveDashboard', options, ['listen', 'token']);
   const endpoint = parseAddress('listen', options.listen ?? DEFAULT_ADDRESS);
   await checkStore(store).stats();
+  if (options.token !== undefined && isSecretOf(store, options.token)) {
+    const message = `"token" is the cluster's secret, and would cross the network readable. Make one with "blockyard secret".`;
+    throw new BlockyardError('ERR_INVALID_OPTION', message);
+  }
   const monitor = new Monitor(store);
   const history: Activity[] = [];
   const routes = { ...(await fileRoutes()), ...dataRoutes(monitor, history) };

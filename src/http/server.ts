@@ -6,6 +6,8 @@ import { BlockyardError, hasCode } from '../core/errors.ts';
 import { type Endpoint, isLoopback, listen } from './listen.ts';
 
 const MAX_CONNECTIONS = 256;
+/** One connection can send any number of requests without waiting, so they have a limit of their own. */
+const MAX_UNANSWERED = 256;
 const REQUEST_TIMEOUT_MS = 30_000;
 /** The one path that needs no token, so that a load balancer can ask it. It must give nothing away. */
 export const HEALTH_PATH = '/health';
@@ -86,10 +88,16 @@ export async function serveHttp(routes: Routes, { token, ...endpoint }: HttpOpti
     const message = 'The token must be 16 or more ASCII characters, with no space. "blockyard secret" prints one.';
     throw new BlockyardError('ERR_INVALID_OPTION', message);
   }
+  let unanswered = 0;
   const server = createServer(async (request, response) => {
     const abandoned = new AbortController();
-    response.once('close', () => abandoned.abort());
-    const page = await answer(request, routes, token, abandoned.signal).catch(failurePage);
+    // A response that is queued behind another is never told that its connection has closed. Its request is.
+    request.once('close', () => abandoned.abort());
+    const page =
+      ++unanswered > MAX_UNANSWERED
+        ? textPage(503, `${MAX_UNANSWERED} requests are waiting already. Try again shortly.`)
+        : await answer(request, routes, token, abandoned.signal).catch(failurePage);
+    unanswered--;
     const { status = 200, headers, contentType, body } = page;
     response.writeHead(status, { ...COMMON_HEADERS, ...headers, 'content-type': contentType }).end(body);
   });

@@ -1,6 +1,7 @@
 import { checkOptions, checkText } from '../core/checks.ts';
 import { NETWORK_OPTIONS, type NetworkOptions, networkSettingsOf, timeoutOf } from './cluster-options.ts';
 import { BUDGET_OPTIONS, type BudgetOptions, serializersOf, shuffleManagerOf, storageOptionsOf } from './options.ts';
+import { rememberSecret } from './secrets.ts';
 import { Store } from './store.ts';
 
 /** The options of `connect`. The budget is for the client's own pins and operators. */
@@ -22,11 +23,8 @@ export async function connect(target: string | ConnectFolderOptions, options: Co
   const shuffleManager = shuffleManagerOf(options);
   const storage = storageOptionsOf(options, serializers);
   const { openClient } = await import('../node/cluster/open-client.ts');
-  return new Store(
-    await openClient(target, storage, networkSettingsOf(options), options.signal),
-    serializers,
-    shuffleManager,
-  );
+  const backend = await openClient(target, storage, networkSettingsOf(options), options.signal);
+  return rememberSecret(new Store(backend, serializers, shuffleManager), options.secret);
 }
 
 async function connectToFolder(options: ConnectFolderOptions): Promise<Store> {

@@ -3,6 +3,7 @@ import type { Backend } from '../node/backend.ts';
 import { openEmbedded, type StorageOptions } from '../node/local-node.ts';
 import { CLUSTER_OPTIONS, type ClusterOptions, nodeSettingsOf } from './cluster-options.ts';
 import { FOLDER_OPTIONS, type FolderOptions, serializersOf, shuffleManagerOf, storageOptionsOf } from './options.ts';
+import { rememberSecret } from './secrets.ts';
 import { Store } from './store.ts';
 
 /** The options of `openStore`. */
@@ -21,7 +22,7 @@ export async function openStore(options: StoreOptions = {}): Promise<Store> {
   // An abort is answered only once the folder is free again, so that the caller can open it straight away.
   if (options.signal?.aborted) await store.close();
   options.signal?.throwIfAborted();
-  return store;
+  return rememberSecret(store, options.secret);
 }
 
 /** The network is loaded only by a store that uses it. */

@@ -1,7 +1,9 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
 import { expect, test } from 'vitest';
 import { serveDashboard } from '../../src/dashboard/index.ts';
-import { serveHttp } from '../../src/http/server.ts';
-import { eventually, openAudited } from '../helpers/index.ts';
+import { serveHttp, textPage } from '../../src/http/server.ts';
+import { connectAudited, eventually, openAudited, openCluster, SECRET } from '../helpers/index.ts';
 import { ask, openDashboard, TOKEN } from './support.ts';
 
 const PATHS = ['/', '/main.js', '/api/overview', '/api/blocks', '/metrics'];
@@ -72,4 +74,29 @@ test('a route that throws is a 500, and the server goes on', async () => {
 test('a server that has no health check makes no exception for its path', async () => {
   await using server = await serveHttp({}, { port: 0, token: TOKEN });
   expect((await ask(server, '/health')).status).toBe(401);
+});
+
+test("the cluster's secret is refused as the token", async () => {
+  const nodes = await openCluster(2);
+  for (const store of [...nodes, await connectAudited(nodes[0])]) {
+    await expect(openDashboard(store, { token: SECRET })).rejects.toThrow("is the cluster's secret");
+    await openDashboard(store, { token: TOKEN });
+  }
+});
+
+test('requests sent without waiting are limited, and all are given up with their connection', async () => {
+  const signals: AbortSignal[] = [];
+  const wait = (_query, signal) => {
+    signals.push(signal);
+    return once(signal, 'abort').then(() => textPage(200, 'late'));
+  };
+  await using server = await serveHttp({ '/wait': wait, '/': () => textPage(200, 'ok') }, { port: 0 });
+  const socket = connect(Number(server.address.split(':')[1]), '127.0.0.1');
+  socket.write('GET /wait HTTP/1.1\r\nHost: localhost\r\n\r\n'.repeat(256));
+  await eventually(() => expect(signals).toHaveLength(256));
+  expect((await ask(server, '/')).status).toBe(503);
+  expect(signals.some(({ aborted }) => aborted)).toBe(false);
+  socket.destroy();
+  await eventually(() => expect(signals.every(({ aborted }) => aborted)).toBe(true));
+  expect((await ask(server, '/')).status).toBe(200);
 });

@@ -1,0 +1,14 @@
+// The secret that each store was given, kept where logging a store cannot show it.
+import type { Store } from './store.ts';
+
+const secrets = new WeakMap<Store, string>();
+
+export function rememberSecret(store: Store, secret: string | undefined): Store {
+  if (secret !== undefined) secrets.set(store, secret.trim());
+  return store;
+}
+
+/** A store from `attach` or `connect({ dir })` was given none. */
+export function isSecretOf(store: Store, text: string): boolean {
+  return secrets.get(store) === text;
+}

@@ -59,7 +59,14 @@ export class BatchBuilder<T> {
 export function checkIterable(name: string, source: unknown): void {
   const isIterable =
     typeof source === 'object' && source !== null && (Symbol.iterator in source || Symbol.asyncIterator in source);
-  if (!isIterable) throw invalidOption(name, 'an iterable or async iterable', source);
+  if (!isIterable) throw invalidOption(name, 'an iterable or async iterable', source, adviceOnSource(source));
+}
+
+/** For what is one step short of a source: a promise, a generator function or a dataset. */
+function adviceOnSource(source: unknown): string | undefined {
+  if (source instanceof Promise) return 'Await it first.';
+  if (typeof source === 'function') return 'Call it, and give its result.';
+  return typeof Object(source).values === 'function' ? 'Give its values().' : undefined;
 }
 
 /** An array's records are in memory already, so it is cut by count alone. */

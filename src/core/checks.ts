@@ -3,16 +3,22 @@ import { BlockyardError, invalidOption, show } from './errors.ts';
 
 /** Refuses anything but an object that has only the `known` keys, and a `signal` that is unusable or has aborted. */
 export function checkOptions(call: string, options: unknown, known: readonly string[]): void {
-  if (typeof options !== 'object' || options === null) throw invalidOption(`${call} options`, 'an object', options);
+  if (typeof options !== 'object' || options === null) {
+    throw invalidOption(`${call} options`, 'an object', options, listOf(known));
+  }
   for (const name in options) {
     if (known.includes(name)) continue;
-    const message = `${call} has no option ${show(name)}. Its options are: ${known.join(', ')}.`;
+    const message = `${call} has no option ${show(name)}. ${listOf(known)}`;
     throw new BlockyardError('ERR_INVALID_OPTION', message);
   }
   const { signal } = options as { signal?: unknown };
   if (signal === undefined) return;
   if (!(signal instanceof AbortSignal)) throw invalidOption('signal', 'an AbortSignal', signal);
   signal.throwIfAborted();
+}
+
+function listOf(known: readonly string[]): string {
+  return `Its options are: ${known.join(', ')}.`;
 }
 
 export function checkInteger(name: string, value: unknown, min: number, max = Number.MAX_SAFE_INTEGER): number {

@@ -60,8 +60,9 @@ export function show(value: unknown): string {
   return inspect(value, { depth: 1, maxArrayLength: 5, maxStringLength: 80, breakLength: Infinity });
 }
 
-export function invalidOption(name: string, expected: string, actual: unknown): BlockyardError {
-  return new BlockyardError('ERR_INVALID_OPTION', `"${name}" must be ${expected}, but is ${show(actual)}.`);
+export function invalidOption(name: string, expected: string, actual: unknown, advice?: string): BlockyardError {
+  const complaint = `"${name}" must be ${expected}, but is ${show(actual)}.`;
+  return new BlockyardError('ERR_INVALID_OPTION', advice === undefined ? complaint : `${complaint} ${advice}`);
 }
 
 export function storeClosed(): BlockyardError {

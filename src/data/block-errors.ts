@@ -6,6 +6,14 @@ export function notFound(key: BlockKey): BlockyardError {
   return new BlockyardError('ERR_BLOCK_NOT_FOUND', `There is no block ${showKey(key)}. Check with has() first.`);
 }
 
+/** A dataset has a `values()` too, so the likeliest cause is that its name was given. */
+export function noRecords(key: BlockKey): BlockyardError {
+  return new BlockyardError(
+    'ERR_BLOCK_NOT_FOUND',
+    `${notFound(key).message} What persist() stored is read with dataset().`,
+  );
+}
+
 export function wrongType(key: BlockKey, encoding: Encoding, call: string): BlockyardError {
   const [content, reader] =
     encoding === Encoding.Records

@@ -5,7 +5,7 @@ import type { BlockStatus } from '../core/block-status.ts';
 import type { BlockReader, WritePolicy } from '../core/blocks.ts';
 import { Encoding } from '../core/encoding.ts';
 import type { Records } from '../core/records.ts';
-import { notFound, wrongType } from './block-errors.ts';
+import { noRecords, wrongType } from './block-errors.ts';
 import type { DataContext } from './context.ts';
 import { StagedWrite } from './staged-write.ts';
 import { untilAborted } from './until-aborted.ts';
@@ -37,7 +37,7 @@ export async function* readRecords(
   context: DataContext,
   key: BlockKey,
   signal: AbortSignal | undefined,
-  missing: (key: BlockKey) => Error = notFound,
+  missing: (key: BlockKey) => Error = noRecords,
 ): AsyncGenerator<unknown[]> {
   context.closed.throwIfAborted();
   const reader = await context.blocks.open(key, signal);

@@ -83,3 +83,21 @@ everywhere('a source that throws midway gives its own error, and changes nothing
   }
   expect(await store.get('id')).toBe('kept');
 });
+
+everywhere('a common slip is told its remedy', async ({ store, level }) => {
+  function* rows() {
+    yield 1;
+  }
+  const dataset = await store.persist('rows', rows(), { level });
+  const put = (value) => store.put('id', value, { level });
+  await expectCode(put({ total: Promise.resolve(1) }), 'ERR_UNSUPPORTED_VALUE', 'Await it');
+  await expectCode(put(Readable.from(['bytes'])), 'ERR_UNSUPPORTED_VALUE', 'putStream()');
+  await expectCode(put(rows()), 'ERR_UNSUPPORTED_VALUE', 'is a generator');
+  await expectCode(put(dataset.values()), 'ERR_UNSUPPORTED_VALUE', 'putValues()');
+  await expectCode(store.putValues('id', Promise.resolve([1])), 'ERR_INVALID_OPTION', 'Await it');
+  await expectCode(store.putValues('id', rows), 'ERR_INVALID_OPTION', 'Call it');
+  await expectCode(() => store.sort(dataset).toArray(), 'ERR_INVALID_OPTION', 'Give its values()');
+  await expectCode(() => store.sort([1], (a, b) => a - b).toArray(), 'ERR_INVALID_OPTION', 'key');
+  await expectCode(store.put('id', 1, 60_000), 'ERR_INVALID_OPTION', 'ttl');
+  await expectCode(store.values('rows').toArray(), 'ERR_BLOCK_NOT_FOUND', 'dataset()');
+});

@@ -21,17 +21,28 @@ function at(step: string, problem: Problem): Problem {
   return problem;
 }
 
-function unsupported(what: string): Problem {
-  return { complaint: `is ${what}, which cannot be stored. ${CONVERT}`, steps: [] };
+function unsupported(what: string, advice = CONVERT): Problem {
+  return { complaint: `is ${what}, which cannot be stored. ${advice}`, steps: [] };
 }
 
 function refusalOf(value: object): Problem {
   if ((ArrayBuffer.isView(value) || types.isArrayBuffer(value)) && isDetached(value))
     return { complaint: 'has lost its memory, which was transferred. Store it before that, or a copy.', steps: [] };
-  return unsupported(types.isProxy(value) ? `a proxy for ${describeInstance(value)}` : describeInstance(value));
+  return unsupported(
+    types.isProxy(value) ? `a proxy for ${describeInstance(value)}` : describeInstance(value),
+    adviceOn(value),
+  );
+}
+
+/** No serializer helps with a value that has yet to arrive. */
+function adviceOn(value: object): string {
+  if (types.isPromise(value)) return 'Await it first. The callbacks of an operator cannot be async.';
+  const isSource = Symbol.asyncIterator in value || types.isGeneratorObject(value);
+  return isSource ? 'Give it to putStream() if it yields bytes, or to putValues() or persist() if records.' : CONVERT;
 }
 
 function describeInstance(value: object): string {
+  if (types.isGeneratorObject(value)) return 'a generator';
   const prototype = Object.getPrototypeOf(value);
   const name = prototype && Object.hasOwn(prototype, 'constructor') && prototype.constructor?.name;
   return name ? `an instance of ${show(name)}` : 'an object with an unusual prototype';

@@ -1,5 +1,7 @@
 // The two places where content of unknown size can collect before it is committed.
+import { ignore } from '../core/async.ts';
 import type { LiveObject } from '../core/blocks.ts';
+import { copyBytes } from '../core/bytes.ts';
 import { KIB, MIB } from '../core/units.ts';
 import { aligned } from '../memory/arena.ts';
 import type { Requester } from '../memory/memory-manager.ts';
@@ -98,12 +100,21 @@ export class MemoryStaging {
   }
 }
 
-/** Keeps content aside while it is small enough for a segment, and moves to a file of its own beyond that. */
+/** Small writes are gathered into this much, since each trip through the thread pool costs as much as 100 KiB do. */
+const GATHER_BYTES = 256 * KIB;
+
+/**
+ * Keeps content aside while it is small enough for a segment, and moves to a file of its own beyond that. What has been
+ * gathered is written while the next is, so a write's failure may be reported by a later call.
+ */
 export class DiskStaging {
   sizeBytes = 0;
   readonly #createFile: () => BlockFileWriter;
-  #chunks: Uint8Array[] = [];
   #file: BlockFileWriter | undefined;
+  #gathered = Buffer.alloc(0);
+  #gatheredBytes = 0;
+  /** The other buffer, once the file has taken what was in it. */
+  #spare: Promise<Buffer<ArrayBuffer>> = Promise.resolve(this.#gathered);
 
   constructor(disk: DiskStore, compress: boolean) {
     this.#createFile = () => disk.createFile({ compress, temporary: false });
@@ -111,22 +122,48 @@ export class DiskStaging {
 
   async write(bytes: Uint8Array): Promise<void> {
     this.sizeBytes += bytes.length;
-    if (this.sizeBytes <= MAX_INLINE_BYTES) {
-      this.#chunks.push(Buffer.from(bytes));
-      return;
-    }
-    this.#file ??= this.#createFile();
-    if (this.#chunks.length > 0) await this.#file.write(Buffer.concat(this.#chunks.splice(0)));
-    await this.#file.write(bytes);
+    if (this.#gatheredBytes + bytes.length > GATHER_BYTES) await this.#passOn();
+    if (bytes.length <= GATHER_BYTES) return this.#gather(bytes);
+    await this.#spare;
+    await this.#openFile().write(bytes);
   }
 
   async finish(): Promise<Uint8Array | BlockFile> {
-    if (this.#file !== undefined) return this.#file.finish();
-    return this.#chunks.length === 1 ? this.#chunks[0] : Buffer.concat(this.#chunks);
+    if (this.sizeBytes <= MAX_INLINE_BYTES) return this.#gathered.subarray(0, this.#gatheredBytes);
+    await this.#passOn();
+    await this.#spare;
+    return this.#openFile().finish();
   }
 
   abort(): void {
-    this.#chunks = [];
     this.#file?.abort();
+  }
+
+  #gather(bytes: Uint8Array): void {
+    const neededBytes = this.#gatheredBytes + bytes.length;
+    if (neededBytes > this.#gathered.length) {
+      // The buffers grow with the content, so that many small writes at once hold little.
+      const grown = Buffer.allocUnsafe(Math.min(GATHER_BYTES, this.sizeBytes + this.#gathered.length));
+      this.#gathered.copy(grown, 0, 0, this.#gatheredBytes);
+      this.#gathered = grown;
+    }
+    copyBytes(bytes, this.#gathered, this.#gatheredBytes);
+    this.#gatheredBytes = neededBytes;
+  }
+
+  async #passOn(): Promise<void> {
+    if (this.#gatheredBytes === 0) return;
+    const full = this.#gathered;
+    this.#gathered = await this.#spare;
+    this.#spare = this.#openFile()
+      .write(full.subarray(0, this.#gatheredBytes))
+      .then(() => full);
+    this.#spare.catch(ignore);
+    this.#gatheredBytes = 0;
+  }
+
+  #openFile(): BlockFileWriter {
+    this.#file ??= this.#createFile();
+    return this.#file;
   }
 }

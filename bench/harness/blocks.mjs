@@ -30,19 +30,16 @@ export function pinReader(store, sums, order = readOrder) {
   };
 }
 
-/** A store that also has `pin` is read through it, and then through `get` for a `-copy` row. */
-export function putGet(open, tier, label, { count, size, width = 1, passes = 1 }) {
+/** A store that has `pin` is read through it. With `copy`, it is read through `get`, and that is the only row. */
+export function putGet(open, tier, label, { count, size, width = 1, passes = 1, copy = false }) {
   const sums = checksums(count, size);
   return measure(async () => {
     const store = await open();
-    const read = async (workload, step) =>
-      rate(workload, count * passes, size, await timed(count * passes, width, step));
     const put = await timed(count, width, (i) => store.put(key(i), block(i, size)));
-    const samples = [rate(`${tier}-put-${label}`, count, size, put)];
-    samples.push(await read(`${tier}-get-${label}`, (store.pin ? pinReader : reader)(store, sums)));
-    if (store.pin) samples.push(await read(`${tier}-get-${label}-copy`, reader(store, sums)));
+    const get = await timed(count * passes, width, (store.pin && !copy ? pinReader : reader)(store, sums));
     await store.close();
-    return samples;
+    if (copy) return [rate(`${tier}-get-${label}-copy`, count * passes, size, get)];
+    return [rate(`${tier}-put-${label}`, count, size, put), rate(`${tier}-get-${label}`, count * passes, size, get)];
   });
 }
 

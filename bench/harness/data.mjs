@@ -45,7 +45,11 @@ export function touch(bytes) {
   return sum;
 }
 
-export const checksums = (count, size) => Int32Array.from({ length: count }, (_, i) => touch(block(i, size)));
+export function checksums(count, size) {
+  // Called only on long inputs, `touch` can be left in V8's mid-loop code, at a quarter of its speed, for many rounds.
+  for (let i = 0; i < 50_000; i++) touch(block(i, 64));
+  return Int32Array.from({ length: count }, (_, i) => touch(block(i, size)));
+}
 
 export function record(i) {
   const tags = [];

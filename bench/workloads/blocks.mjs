@@ -1,3 +1,4 @@
+import { closeSync, openSync, readSync, writeSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from '@node-rs/crc32';
@@ -67,6 +68,31 @@ function bareDisk(shape) {
   return putGet(store, 'disk', '4m', shape);
 }
 
+/** Small blocks are quickest with blocking calls, one for each block. */
+function bareSmallDisk(shape) {
+  const path = join(scratch(), 'blocks');
+  const buffer = Buffer.alloc(shape.size);
+  const store = () => {
+    const fd = openSync(path, 'w+');
+    const index = new Map();
+    return {
+      async put(id, bytes) {
+        const offset = index.size * shape.size;
+        index.set(id, { offset, crc: crc32(bytes) });
+        writeSync(fd, bytes, 0, shape.size, offset);
+      },
+      get(id) {
+        const { offset, crc } = index.get(id);
+        readSync(fd, buffer, 0, shape.size, offset);
+        check(crc32(buffer) === crc, 'checksum');
+        return buffer;
+      },
+      close: () => closeSync(fd),
+    };
+  };
+  return putGet(store, 'disk', '4k', shape);
+}
+
 async function spillScan() {
   const [count, passes, width] = [512, 3, 4];
   const { store, blocks } = await blockyard({ memory: '512MB' });
@@ -84,14 +110,23 @@ async function spillScan() {
   report('spill-scan-rss', 'MiB', peakRssMiB());
 }
 
-const rows = (tier, label) => [`${tier}-put-${label}`, `${tier}-get-${label}`, `${tier}-get-${label}-copy`];
+const rows = (tier, label) => [`${tier}-put-${label}`, `${tier}-get-${label}`];
 const DISK_4M = { ...LARGE, width: 4 };
 
 export const scenarios = [
   { workloads: rows('mem', '1k'), run: () => inMemory('1k', MEM_1K), peers: { bare: () => bareMemory('1k', MEM_1K) } },
   { workloads: rows('mem', '4m'), run: () => inMemory('4m', LARGE), peers: { bare: () => bareMemory('4m', LARGE) } },
-  { workloads: rows('disk', '4k'), run: () => onDisk('4k', { ...DISK_4K, width: 64 }) },
+  {
+    workloads: rows('disk', '4k'),
+    run: () => onDisk('4k', { ...DISK_4K, width: 64 }),
+    peers: { bare: () => bareSmallDisk(DISK_4K) },
+  },
   { workloads: rows('disk', '4m'), run: () => onDisk('4m', DISK_4M), peers: { bare: () => bareDisk(DISK_4M) } },
+  // Apart from the others, because the garbage that copies leave would slow the rounds after them.
+  { workloads: ['mem-get-1k-copy'], run: () => inMemory('1k', { ...MEM_1K, copy: true }) },
+  { workloads: ['mem-get-4m-copy'], run: () => inMemory('4m', { ...LARGE, copy: true }) },
+  { workloads: ['disk-get-4k-copy'], run: () => onDisk('4k', { ...DISK_4K, width: 64, copy: true }) },
+  { workloads: ['disk-get-4m-copy'], run: () => onDisk('4m', { ...DISK_4M, copy: true }) },
   { workloads: ['spill-scan', 'spill-scan-put', 'spill-scan-get', 'spill-scan-rss'], run: spillScan, nodeFlags: [] },
 ];
 

@@ -15,12 +15,36 @@ import { StagedWrite } from './staged-write.ts';
 import { untilAborted } from './until-aborted.ts';
 
 const CHUNK_BYTES = 512 * KIB;
+const SMALL_CHUNK_BYTES = 4 * KIB;
+const JOINED_BYTES = 64 * KIB;
 
 function bytesOfChunk(chunk: unknown): Uint8Array {
   if (typeof chunk === 'string') return Buffer.from(chunk);
   if (ArrayBuffer.isView(chunk)) return asBuffer(chunk);
   const message = `putStream takes chunks of bytes or text, but got ${show(chunk)}. Use putValues for records.`;
   throw new BlockyardError('ERR_UNSUPPORTED_VALUE', message);
+}
+
+/** Each write may be a message to another process, so runs of tiny chunks, such as lines, go as one. */
+async function* joinSmall(chunks: AsyncIterable<unknown>): AsyncGenerator<Uint8Array> {
+  let joined: Buffer | undefined;
+  let joinedBytes = 0;
+  for await (const chunk of chunks) {
+    const bytes = bytesOfChunk(chunk);
+    const isSmall = bytes.length <= SMALL_CHUNK_BYTES;
+    if (joined !== undefined && joinedBytes > 0 && (!isSmall || joinedBytes + bytes.length > joined.length)) {
+      yield joined.subarray(0, joinedBytes);
+      joinedBytes = 0;
+    }
+    if (isSmall) {
+      joined ??= Buffer.allocUnsafe(JOINED_BYTES);
+      joined.set(bytes, joinedBytes);
+      joinedBytes += bytes.length;
+    } else {
+      yield bytes;
+    }
+  }
+  if (joined !== undefined) yield joined.subarray(0, joinedBytes);
 }
 
 export function putStream(
@@ -32,8 +56,8 @@ export function putStream(
   return withEither(context.closed, policy.signal, async (signal) => {
     const block = new StagedWrite(context, key, Encoding.Buffer, { ...policy, signal });
     try {
-      for await (const chunk of untilAborted(source, signal)) {
-        await block.write(bytesOfChunk(chunk));
+      for await (const bytes of joinSmall(untilAborted(source, signal))) {
+        await block.write(bytes);
         await breathe();
       }
       return await block.commit();

@@ -92,6 +92,8 @@ export class Catalog {
       if (tiersOf(holder) & IN_MEMORY) status.memoryBytes += sizeBytes;
       if (tiersOf(holder) & ON_DISK) status.diskBytes += sizeBytes;
     }
+    // A group's owner has no content but its note, which is here in the catalog whichever nodes are lost.
+    if (extras.ownsGroup !== undefined) status.copies ||= 1;
     return extras.expiresAt === undefined ? status : Object.assign(status, { expiresAt: extras.expiresAt });
   }
 

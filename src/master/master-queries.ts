@@ -184,9 +184,8 @@ export class MasterQueries {
   /** Removes the copies of a broadcast that readers have kept, and gives their number. The first holders keep theirs. */
   async removeFetchedCopies(groupId: number): Promise<number> {
     const { catalog, members } = this.#master;
-    const group = catalog.groups.get(groupId);
-    const removals = [group?.owner, ...(group?.members.values() ?? [])].flatMap((block): unknown[] => {
-      if (block === undefined || kindOf(block.key) !== 'broadcast') return [];
+    const removals = [...(catalog.groups.get(groupId)?.members.values() ?? [])].flatMap((block): unknown[] => {
+      if (kindOf(block.key) !== 'broadcast') return [];
       if (isWholeBroadcast(block.key)) return [catalog.remove(block.key)];
       return members.surplusHoldersOf(block).map((member) => catalog.removeCopy(block, member));
     });

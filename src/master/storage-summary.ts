@@ -62,7 +62,8 @@ export type Shortfall = 'underReplicated' | 'lost';
 export function shortfallOf(block: BlockInfo, copies: readonly Copy[]): Shortfall | undefined {
   let present = 0;
   for (const { member } of copies) if (member.isPresent) present++;
-  if (present === 0) return 'lost';
+  // A group's owner has no content to lose.
+  if (present === 0) return block.extras?.ownsGroup === undefined ? 'lost' : undefined;
   return present < block.replicas ? 'underReplicated' : undefined;
 }
 

@@ -54,7 +54,8 @@ test('eight nodes that read at once cost the origin one copy, and each then serv
 
   await origin.close();
   const blocks = await master.list({ kind: 'broadcast' }).toArray();
-  expect(blocks.filter(({ copies }) => copies < 8)).toEqual([]);
+  expect(blocks.filter(({ sizeBytes, copies }) => sizeBytes > 0 && copies < 8)).toEqual([]);
+  expect((await master.master.verify()).lost).toEqual([]);
   expect((await (await connectAudited(master)).readBroadcast(ref)).equals(BYTES)).toBe(true);
 });
 

@@ -70,11 +70,11 @@ test('blocks that lack copies are counted and found, and their groups come befor
   await member.close();
   await eventually(async () => expect(await master.master.isExecutorAlive(member.id)).toBe(false));
   const { lost, underReplicated, groups, groupCount } = await master.master.getStorageSummary();
-  expect([lost, underReplicated, groups.length, groupCount]).toEqual([2, 1, 100, 102]);
-  expect(groups[0]).toMatchObject({ name: 'small', lost: 2, placement: [] });
+  expect([lost, underReplicated, groups.length, groupCount]).toEqual([1, 1, 100, 102]);
+  expect(groups[0]).toMatchObject({ name: 'small', lost: 1, placement: [] });
   const find = async (search) => (await master.master.findBlocks(search)).blocks;
   expect(await find({ shortfall: 'underReplicated' })).toMatchObject([{ id: 'short', copies: 1 }]);
-  expect(await find({ shortfall: 'lost', kind: 'dataset' })).toMatchObject([{ id: 'small', holders: [member.id] }]);
+  expect(await find({ shortfall: 'lost' })).toMatchObject([{ kind: 'rdd', holders: [member.id] }]);
   await master.master.removeExecutor(member.id);
   await master.master.removeRdd(groups[0].id);
 });

@@ -21,6 +21,22 @@ test('the saves of one tick share one write, and small content is read synchrono
   expect(target).toEqual(bytesFor(7, 4096).subarray(4000));
 });
 
+test('once the disk proves slow, small reads wait for it without blocking', async () => {
+  let now = performance.now();
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => now);
+  const owner = await open({ dir: tempDir() });
+  const block = await owner.put('a', 1, 4096);
+  clock.mockImplementation(() => (now += 5));
+  const wasAsynchronous = [];
+  for (const target of range(6).map(() => Buffer.alloc(4096))) {
+    const reading = owner.disk.read(block, 0, target);
+    wasAsynchronous.push(reading instanceof Promise);
+    await reading;
+    expect(target).toEqual(bytesFor(1, 4096));
+  }
+  expect(wasAsynchronous).toEqual([false, false, false, false, true, true]);
+});
+
 test('every field of a block comes back', async () => {
   const dir = tempDir();
   let owner = await open({ dir });

@@ -2,16 +2,7 @@ import { readdirSync, readFileSync, readlinkSync, statSync, writeFileSync } from
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { attach, connect, openStore } from '../../src/index.ts';
-import {
-  ENCRYPTION_KEY,
-  expectCode,
-  filesIn,
-  KIB,
-  openAudited,
-  SECRET,
-  snapshot,
-  tempDir,
-} from '../helpers/index.ts';
+import { ENCRYPTION_KEY, expectCode, filesIn, KIB, openAudited, SECRET, snapshot, tempDir } from '../helpers/index.ts';
 import { expectAll, putAll, startScenario } from './support.ts';
 
 test.each([

@@ -7,7 +7,7 @@ import { Encoding } from '../../core/encoding.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
 import { MIB } from '../../core/units.ts';
 import type { DataContext } from '../context.ts';
-import { type Description, gone, type Index, ownerKey, publish, type Reference } from '../references.ts';
+import { type Description, gone, type Index, publish, type Reference } from '../references.ts';
 
 /** Spark's `broadcast.blockSize`. */
 export const PIECE_BYTES = 4 * MIB;
@@ -86,13 +86,14 @@ export class Pieces {
    * where they were last found.
    */
   async keep(): Promise<boolean> {
-    const { reference } = this;
-    // The description's block goes with them, or it would count as lost once the origin had gone.
-    const isNode = !this.#isMasterAway && (await this.#context.keepCopy(ownerKey(reference), this.#signal));
-    const ranked = this.description.checksums.map((_, piece) => ({ piece, rank: Math.random() }));
-    const order = ranked.sort((a, b) => a.rank - b.rank).map(({ piece }) => piece);
-    if (isNode)
-      await forEachPiece(order, (piece) => this.#context.keepCopy(pieceKey(reference.id, piece), this.#signal));
+    const order = this.description.checksums.map((_, piece) => ({ piece, rank: Math.random() }));
+    let isNode = !this.#isMasterAway;
+    await forEachPiece(
+      order.sort((a, b) => a.rank - b.rank).map(({ piece }) => piece),
+      async (piece) => {
+        if (isNode) isNode = await this.#context.keepCopy(pieceKey(this.reference.id, piece), this.#signal);
+      },
+    );
     return isNode;
   }
 
@@ -140,7 +141,7 @@ function pieceOf<Bytes extends Uint8Array>(bytes: Bytes, piece: number): Bytes {
 }
 
 /** Works on a few pieces at a time. After a failure it starts no more, but settles only when none is under way. */
-async function forEachPiece(pieces: number[], work: (piece: number) => Promise<unknown>): Promise<void> {
+async function forEachPiece(pieces: number[], work: (piece: number) => Promise<void>): Promise<void> {
   const queue = pieces.values();
   const failures: unknown[] = [];
   async function lane(): Promise<void> {

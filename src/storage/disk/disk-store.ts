@@ -13,6 +13,7 @@ import { type BlockFile, CHUNK_BYTES, pack } from './block-file.ts';
 import { type BlockFileOptions, BlockFileWriter } from './block-file-writer.ts';
 import { Compactor } from './compactor.ts';
 import { DiskBlockManager, type DiskOptions } from './disk-block-manager.ts';
+import { DiskPace } from './disk-pace.ts';
 import { corrupt, throwCoded, unlessMissing } from './io.ts';
 import { ContentKind, Draft, type StoredRecord } from './record.ts';
 import { MAX_RECORD_BYTES, Recovery } from './recovery.ts';
@@ -43,6 +44,7 @@ export class DiskStore implements Spill {
   readonly #log: SegmentLog;
   readonly #compactor: Compactor;
   readonly #evict: DiskStoreOptions['evict'];
+  readonly #pace = new DiskPace();
   #damagedRecords = 0;
   #scratchState: unknown;
   #lastStateWrite: Promise<void> = Promise.resolve();
@@ -148,12 +150,28 @@ export class DiskStore implements Spill {
     return contentKindOf(block) !== ContentKind.Elsewhere;
   }
 
-  /** Fills `target` with checked content from `position`. It is synchronous for inline content. */
+  /** Fills `target` with checked content from `position`. It is synchronous for inline content in the page cache. */
   read(block: BlockInfo, position: number, target: Buffer): MaybePromise<void> {
     this.#disk.activity.checkOpen();
     const kind = contentKindOf(block);
     const file = kind === ContentKind.File ? this.#log.files.get(block) : undefined;
     if (file) return file.read(position, target);
+    const startedAt = this.#pace.start();
+    if (startedAt === undefined) return this.#readInlineOnceCached(block, position, target);
+    this.#readInline(block, position, target);
+    this.#pace.judge(startedAt, block.sizeBytes);
+  }
+
+  /** Only the wait for the disk is asynchronous. Compaction may move the record meanwhile, so it is then read afresh. */
+  async #readInlineOnceCached(block: BlockInfo, position: number, target: Buffer): Promise<void> {
+    const { activity } = this.#disk;
+    await activity.track(Promise.resolve(segmentOf(block)?.prefetch(block)).catch(ignore));
+    activity.checkOpen();
+    this.#readInline(block, position, target);
+  }
+
+  #readInline(block: BlockInfo, position: number, target: Buffer): void {
+    const kind = contentKindOf(block);
     const end = position + target.length;
     assert(block.diskFile && kind !== ContentKind.Elsewhere && end <= block.sizeBytes, 'read what is not on disk');
     const stored = this.#readRecord(block)?.openInline();

@@ -81,6 +81,11 @@ export class Segment extends DiskFile {
     return record.isFramed && record.sizeBytes === sizeBytes ? record : undefined;
   }
 
+  /** Brings a block's record into the page cache, without blocking. */
+  async prefetch(block: BlockInfo): Promise<void> {
+    await this.read([Buffer.allocUnsafe(recordBytesOf(block))], block.diskOffset);
+  }
+
   #present(): BlockInfo[] {
     return this.#blocks.filter((block) => block.diskFile === this);
   }

@@ -19,9 +19,7 @@ const { exports, bin } = JSON.parse(readFileSync('package.json', 'utf8'));
 const entryNames = JSON.stringify([exports, bin]).match(/(?<=dist\/)[\w/-]+(?=\.js)/g);
 const { build } = await import('rolldown');
 await build({
-  input: Object.fromEntries(
-    entryNames.map((name) => [name, `build/${name}.js`]).filter(([, file]) => existsSync(file)),
-  ),
+  input: Object.fromEntries(entryNames.map((name) => [name, `build/${name}.js`])),
   platform: 'node',
   external: (id) => !id.startsWith('.') && !isAbsolute(id),
   output: {

@@ -1,7 +1,12 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { BlockKey } from '../core/block-id.ts';
+import { SECOND_MS } from '../core/units.ts';
 import type { BlockManagerInfo } from './block-manager-info.ts';
 import { locationOf, orderCopy } from './locations.ts';
 import type { Master } from './master.ts';
+
+/** A node that takes longer than this over one piece has probably stalled, and the next one gets its turn. */
+const FIRST_FETCH_MS = 5 * SECOND_MS;
 
 /**
  * Spreads the pieces of a broadcast to the nodes that read it. The origin sends each piece to the first node that asks;
@@ -24,8 +29,12 @@ export class Torrent {
     const location = locationOf(block, members);
     const fetched = members.surplusHoldersOf(block).filter((member) => member.isPresent);
     if (fetched.length > 0) return orderCopy(reader, block, { ...location, holders: fetched.map(({ node }) => node) });
-    const fetch = orderCopy(reader, block, location).finally(() => this.#firstFetches.delete(key));
-    this.#firstFetches.set(key, fetch);
+    const fetch = orderCopy(reader, block, location);
+    const turn = Promise.race([fetch, sleep(FIRST_FETCH_MS, undefined, { ref: false })]);
+    this.#firstFetches.set(
+      key,
+      turn.finally(() => this.#firstFetches.delete(key)),
+    );
     await fetch;
   }
 }

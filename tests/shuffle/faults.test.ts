@@ -1,6 +1,7 @@
 import { statSync, truncateSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { BlockId } from '../../src/index.ts';
+import { DiskFile } from '../../src/storage/disk/disk-file.ts';
 import { serve } from '../cli/support.ts';
 import {
   connectAudited,
@@ -77,6 +78,23 @@ test.each([
   expect(await store.missingMaps(shuffle)).toEqual([0]);
   await store.writeShuffle(shuffle, 0, MAPS[0], BY_FIRST);
   expect(await readAsText(store, shuffle)).toBe(asText(MAPS[0]));
+});
+
+test.each(['DISK_ONLY', 'DISK_ONLY_2'])('%s: output that cannot be read for a while is kept', async (level) => {
+  const [master, holder] = await openCluster(2);
+  const shuffle = await shuffled([holder], [MAPS[0]], { partitions: 1, level });
+  const noDescriptors = Object.assign(new Error('EMFILE: too many open files'), { code: 'EMFILE', syscall: 'open' });
+  onTestFinished(() => vi.restoreAllMocks());
+  vi.spyOn(DiskFile.prototype, 'read').mockRejectedValue(noDescriptors);
+  vi.spyOn(DiskFile.prototype, 'readSync').mockImplementation(() => {
+    throw noDescriptors;
+  });
+  for (const store of [holder, master]) {
+    await expect(store.readShuffle(shuffle, 0).toArray()).rejects.toThrow('EMFILE');
+  }
+  vi.restoreAllMocks();
+  expect(await master.missingMaps(shuffle)).toEqual([]);
+  expect(await readAsText(master, shuffle)).toBe(asText(MAPS[0]));
 });
 
 test('a damaged file is passed over for its replica', async () => {

@@ -130,11 +130,11 @@ export class PartitionReader<V> {
   }
 
   /** Damaged output is removed, so that its map counts as missing and can be written again. */
-  async #giveUp({ key, writeId, mapIndex }: MapOutput, cause: unknown): Promise<Error> {
+  async #giveUp({ key, writeId, mapIndex }: MapOutput, cause: unknown): Promise<unknown> {
+    // A failed system call says nothing of the bytes, and its cause may pass.
+    if (hasCode(cause, 'ERR_IO')) return cause;
     const { signal } = this.#operation;
-    if (hasCode(cause, 'ERR_BLOCK_CORRUPT', 'ERR_IO')) {
-      await this.#context.blocks.directory.removeWrite(key, writeId, signal);
-    }
+    if (hasCode(cause, 'ERR_BLOCK_CORRUPT')) await this.#context.blocks.directory.removeWrite(key, writeId, signal);
     const outputs = await findMapOutputs(this.#context, this.#shuffle, signal);
     return fetchFailed(this.#shuffle.id, missingIndexes(outputs.with(mapIndex, undefined)), cause);
   }

@@ -51,6 +51,8 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
   #buffer: B | undefined;
   /** The capacity to try at the next growth, which saves each run from doubling its way up again. */
   #capacityHint = 0;
+  /** The heap that the last run had, which the next asks for at once. */
+  #heapHintBytes = 0;
   #isStepping = false;
   #isSpillWanted = false;
   #spilling: Promise<void> | undefined;
@@ -218,6 +220,9 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
   /** Whether the values may stay. It reserves ahead, since each request may be a call to another thread. */
   async #chargeHeap(neededBytes: number): Promise<boolean> {
     if (neededBytes <= this.heapBytes) return true;
+    const hintBytes = this.#heapHintBytes;
+    this.#heapHintBytes = 0;
+    if (hintBytes >= neededBytes && (await this.tryReserveHeap(hintBytes))) return true;
     const shortBytes = Math.ceil(neededBytes * (1 + HEADROOM_FRACTION)) - this.heapBytes;
     return (await this.tryReserveHeap(shortBytes)) || neededBytes <= MIN_HEAP_BYTES;
   }
@@ -233,6 +238,7 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
     this.#buffer = undefined;
     this.#grownPage?.release();
     this.#grownPage = undefined;
+    this.#heapHintBytes = this.heapBytes;
     this.releaseHeap();
     this.#isSpillWanted = false;
   }

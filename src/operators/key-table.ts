@@ -2,6 +2,7 @@ import assert from 'node:assert';
 import { compareKeys, hashKey, KeyList, WORD_BYTES } from '../codec/key.ts';
 import { MAX_BATCH_RECORDS } from '../core/batches.ts';
 import { copyBytes } from '../core/bytes.ts';
+import { KIB } from '../core/units.ts';
 import { listKeys, SORT_WORDS_PER_KEY, sortKeys } from './key-sorter.ts';
 import { inSteps, type Steps } from './steps.ts';
 
@@ -12,6 +13,8 @@ const NUMBER_BYTES = 8;
 export const TABLE_BYTES_PER_KEY = NUMBER_BYTES + WORD_BYTES + SORT_WORDS_PER_KEY * WORD_BYTES;
 /** Keys are looked up this many at a time, so that their cache misses overlap. */
 const LOOKAHEAD_KEYS = 256;
+/** The most that is set aside for a batch of keys: a little more than fills one. */
+const MAX_GATHER_BYTES = 272 * KIB;
 /** Differs between processes, so that keys cannot be picked to collide. The order of results does not depend on it. */
 const SEED = (Math.random() * 2 ** 32) | 0;
 
@@ -100,6 +103,7 @@ export class KeyTable {
   /** Copies of the keys with these ids, or of as many of the first as make a batch. */
   gather(ids: Int32Array): KeyList {
     const copies = KeyList.allocate(ids.length);
+    copies.reserve(Math.min(ids.length * Math.ceil(this.keys.sizeBytes / this.keys.count), MAX_GATHER_BYTES));
     for (let start = 0; start < ids.length; start += LOOKAHEAD_KEYS) {
       const end = Math.min(start + LOOKAHEAD_KEYS, ids.length);
       this.#prefetchKeys(ids, start, end);
@@ -141,9 +145,12 @@ export class KeyTable {
   #prefetchKeys(ids: Int32Array, start: number, end: number): void {
     const { bytes, offsets } = this.keys;
     for (let i = start; i < end; i++) touched[i - start] = offsets[ids[i] + 1];
-    // Both ends, since a key may lie across two cache lines.
+    // Both ends and the middle, since a key may lie across several cache lines.
     for (let i = start; i < end; i++) {
-      if (ids[i] !== NOT_FOUND) touched[i - start] = bytes[offsets[ids[i]]] + bytes[offsets[ids[i] + 1] - 1];
+      if (ids[i] === NOT_FOUND) continue;
+      const first = offsets[ids[i]];
+      const last = offsets[ids[i] + 1] - 1;
+      touched[i - start] = bytes[first] + bytes[(first + last) >>> 1] + bytes[last];
     }
   }
 

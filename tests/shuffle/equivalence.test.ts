@@ -1,3 +1,4 @@
+import { deepStrictEqual } from 'node:assert';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { BlockId } from '../../src/index.ts';
@@ -56,6 +57,19 @@ test.each([
   const partitions = await readPartitions(store, await shuffled([store], maps, { partitions: 2000, sample }));
   expect(asText(partitions.flat())).toBe(asText(maps.flat()));
   expect(Math.max(...partitions.map(({ length }) => length))).toBeLessThan(60);
+});
+
+test.each([
+  ['in memory', '64MB', { partitions: 3 }],
+  ['in several runs', '1MB', { partitions: 3, sample: range(50).map((i) => `key-${i}`) }],
+  ['through spills', '1MB', { partitions: 600 }],
+])('Buffers of any length, among other values, keep their content and order: %s', async (_, memory, options) => {
+  const store = await openAudited({ memory });
+  const others = [0, null, 'text', new Uint8Array([1, 2]), Buffer.alloc(0)];
+  const valueFor = (i) => (i % 7 === 6 ? others[i % others.length] : Buffer.alloc((i * 31 + 1) % 300, `${i}.`));
+  const pairs = pairsFor(0, 12_000, 50).map(([key], i) => [key, valueFor(i)]);
+  const partitions = await readPartitions(store, await shuffled([store], [pairs], options), { sorted: true });
+  deepStrictEqual(byKey(partitions.flat()), byKey(pairs));
 });
 
 test('one hot key takes one range partition, and the rest are shared evenly', async () => {

@@ -16,6 +16,7 @@ import { StagedWrite } from '../staged-write.ts';
 import { frameBytesFor, MAX_SEGMENTS, type MapIndex, mapOutputKey, sealOf } from './map-output.ts';
 import type { Shuffle } from './shuffle.ts';
 import type { WriteShuffleOptions } from './shuffle-manager.ts';
+import { isPackable, ValuePacker } from './value-packer.ts';
 
 /** Beyond this many in one map, segments are too short to be worth fetching one by one. */
 const MAX_SEGMENTS_IN_RUNS = 1024;
@@ -32,6 +33,8 @@ export class MapWriter {
   readonly #block: StagedWrite;
   readonly #encoder: FrameEncoder;
   readonly #runs: number[][] = [];
+  /** Set if the map's first value is worth packing, and nothing is folded. */
+  #packer: ValuePacker | undefined;
 
   private constructor(context: DataContext, operation: Operation, shuffle: Shuffle, mapIndex: number) {
     const { id, level, replicas } = shuffle;
@@ -68,7 +71,7 @@ export class MapWriter {
   async #sort<T, V>(
     records: Records<T>,
     { key, value = itself as (record: T) => V, reduce }: WriteShuffleOptions<T, V>,
-  ): Promise<AsyncIterable<Entries<V>>> {
+  ): Promise<AsyncIterable<Entries<unknown>>> {
     const { maps, partitions, partitioner } = this.#shuffle;
     const maxRuns = reduce ? 1 : Math.floor(Math.min(MAX_SEGMENTS_IN_RUNS, MAX_SEGMENTS / maps) / partitions);
     const createBuffer = (): EntryBuffer<V> => (reduce ? new CombineBuffer(reduce) : new SortBuffer());
@@ -79,8 +82,12 @@ export class MapWriter {
         if (this.#runs.length === maxRuns - 1) collection.divertSpill = undefined;
       };
     }
+    let isFirst = true;
     for await (const entries of toEntries(this.#operation, records.batches(), { key, value })) {
-      await collection.add(partitioner.tag(entries));
+      if (isFirst && !reduce && isPackable(entries.values[0])) this.#packer = new ValuePacker();
+      isFirst = false;
+      const tagged = partitioner.tag(entries);
+      await collection.add((this.#packer?.pack(tagged) as Entries<V>) ?? tagged);
     }
     collection.divertSpill = undefined;
     const sorted = collection.drain({ isSorted: true, withKeys: true });
@@ -90,7 +97,8 @@ export class MapWriter {
   async #writeRun(sorted: Source<Entries<unknown>>): Promise<void> {
     const encoder = this.#encoder;
     const sizes = new Array<number>(this.#shuffle.partitions).fill(0);
-    for await (const tagged of sorted) {
+    for await (const batch of sorted) {
+      const tagged = this.#packer?.unpack(batch) ?? batch;
       for (const [partition, entries] of this.#shuffle.partitioner.cut(tagged)) {
         const start = encoder.position;
         encoder.add(entries);

@@ -1,6 +1,7 @@
 import { corrupt } from '../../codec/corrupt.ts';
 import { FRAME_HEADER_BYTES, FrameReader } from '../../codec/frames.ts';
 import type { Key } from '../../codec/key.ts';
+import { decodeKey } from '../../codec/key-decoder.ts';
 import { hasCode } from '../../core/errors.ts';
 import { toPair } from '../../operators/aggregate.ts';
 import { type Entries, foldEqualKeys } from '../../operators/entries.ts';
@@ -49,7 +50,7 @@ export class PartitionReader<V> {
       const runs = await this.#openRuns(partition);
       const source = reduce || sorted ? await this.#merge(runs) : concatenate(runs);
       if (reduce !== undefined) return yield* foldEqualKeys(source, reduce, toPair<Key, V>);
-      for await (const { keys, values } of source) yield values.map((value, index) => toPair(keys, index, value));
+      for await (const entries of source) yield pairsOf(entries);
     } finally {
       this.#readAhead.close();
     }
@@ -144,6 +145,12 @@ interface OpenSource {
   readonly source: SegmentSource;
   /** Called by the end of the operation, if not before. */
   close(): void;
+}
+
+function pairsOf<V>({ keys, values }: Entries<V>): [Key, V][] {
+  const pairs = new Array<[Key, V]>(values.length);
+  for (let i = 0; i < values.length; i++) pairs[i] = [decodeKey(keys, i), values[i]];
+  return pairs;
 }
 
 async function* concatenate<V>(runs: readonly Run<V>[]): AsyncGenerator<Entries<V>> {

@@ -2,11 +2,12 @@ import assert from 'node:assert';
 import type { MaybePromise } from '../core/async.ts';
 import type { BlockKey } from '../core/block-id.ts';
 import { heapLimitBytes } from '../memory/heap-limit.ts';
+import type { BlockIndex } from './block-index.ts';
 import type { BlockInfo } from './block-info.ts';
 
 const ENTRY_BYTES = 250;
 const HEAP_FRACTION = 1 / 3;
-/** A Map throws at 2^24 entries, and counts deleted ones until it is rehashed. */
+/** The sets of blocks kept beside the index throw at 2^24 entries, and count deleted ones until they are rehashed. */
 const MAX_BLOCKS = 8_000_000;
 
 const indexBytesOf = (key: BlockKey) => ENTRY_BYTES + 2 * key.length;
@@ -22,7 +23,7 @@ const indexBytesOf = (key: BlockKey) => ENTRY_BYTES + 2 * key.length;
  * A read lock belongs to its reader, and the reader to the task or connection that opened it.
  */
 export class BlockInfoManager {
-  readonly index: Map<BlockKey, BlockInfo>;
+  readonly index: BlockIndex;
   readonly #free: (block: BlockInfo) => void;
   /** For each locked key, the end of the last write that has asked for it. */
   readonly #writes = new Map<BlockKey, Promise<void>>();
@@ -31,10 +32,10 @@ export class BlockInfoManager {
   #readLocks = 0;
 
   /** `free` is called for a version once it is out of the index and has no reader. */
-  constructor(index: Map<BlockKey, BlockInfo>, free: (block: BlockInfo) => void) {
+  constructor(index: BlockIndex, free: (block: BlockInfo) => void) {
     this.index = index;
     this.#free = free;
-    for (const key of index.keys()) this.#indexBytes += indexBytesOf(key);
+    for (const { key } of index.values()) this.#indexBytes += indexBytesOf(key);
   }
 
   get lockCount(): number {

@@ -6,6 +6,7 @@ import { BlockyardError, storeClosed } from '../core/errors.ts';
 import type { ManagedBuffer } from '../core/managed-buffer.ts';
 import type { StoreStats } from '../core/stats.ts';
 import type { MemoryManager } from '../memory/memory-manager.ts';
+import { BlockIndex } from './block-index.ts';
 import type { BlockInfo } from './block-info.ts';
 import { BlockInfoManager } from './block-info-manager.ts';
 import { BlockLoader } from './block-loader.ts';
@@ -57,7 +58,7 @@ export class BlockStorage {
   #freeingIndex: Promise<boolean> | undefined;
   #isClosed = false;
 
-  private constructor(manager: MemoryManager, disk: DiskStore, index: Map<BlockKey, BlockInfo>) {
+  private constructor(manager: MemoryManager, disk: DiskStore, index: BlockIndex) {
     this.locks = new BlockInfoManager(index, (block) => this.#free(block));
     this.memory = new MemoryStore(manager);
     this.disk = disk;
@@ -67,7 +68,7 @@ export class BlockStorage {
   }
 
   static async open(manager: MemoryManager, options: DiskOptions): Promise<BlockStorage> {
-    const index = new Map<BlockKey, BlockInfo>();
+    const index = new BlockIndex();
     let storage: BlockStorage | undefined;
     const evict = async (neededBytes: number) => (storage ? storage.#evictable.freeDisk(neededBytes) : false);
     const disk = await DiskStore.open({ ...options, evict }, index);

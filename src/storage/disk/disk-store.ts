@@ -1,13 +1,14 @@
 import assert from 'node:assert';
 import { resolve } from 'node:path';
 import { ignore, type MaybePromise } from '../../core/async.ts';
-import { type BlockKey, showKey } from '../../core/block-id.ts';
+import { showKey } from '../../core/block-id.ts';
 import { copyBytes } from '../../core/bytes.ts';
 import { isRaw } from '../../core/encoding.ts';
 import { BlockyardError, storeClosed } from '../../core/errors.ts';
 import type { Spill, SpillWriter } from '../../core/spill.ts';
 import type { DiskStats } from '../../core/stats.ts';
 import { formatSize } from '../../core/units.ts';
+import type { BlockIndex } from '../block-index.ts';
 import type { BlockInfo } from '../block-info.ts';
 import { type BlockFile, CHUNK_BYTES, pack } from './block-file.ts';
 import { type BlockFileOptions, BlockFileWriter } from './block-file-writer.ts';
@@ -59,7 +60,7 @@ export class DiskStore implements Spill {
   }
 
   /** Opens the store, and adds to `index` every block that has a live record. */
-  static async open(options: DiskStoreOptions, index: Map<BlockKey, BlockInfo>): Promise<DiskStore> {
+  static async open(options: DiskStoreOptions, index: BlockIndex): Promise<DiskStore> {
     let folder: StoreFolder | undefined;
     let store: DiskStore | undefined;
     try {
@@ -201,7 +202,7 @@ export class DiskStore implements Spill {
     return this.#closing;
   }
 
-  async #recover(index: Map<BlockKey, BlockInfo>): Promise<void> {
+  async #recover(index: BlockIndex): Promise<void> {
     await this.#disk.clearAbandonedScratch();
     if (this.#disk.folder) {
       const recovery = new Recovery(this.#disk, this.#disk.folder, this.#log, index);

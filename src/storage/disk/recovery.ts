@@ -1,7 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { BlockKey } from '../../core/block-id.ts';
 import { MIB } from '../../core/units.ts';
+import type { BlockIndex } from '../block-index.ts';
 import type { BlockInfo } from '../block-info.ts';
 import { BlockFile } from './block-file.ts';
 import type { DiskBlockManager } from './disk-block-manager.ts';
@@ -24,13 +24,13 @@ export class Recovery {
   readonly #disk: DiskBlockManager;
   readonly #folder: StoreFolder;
   readonly #log: SegmentLog;
-  readonly #index: Map<BlockKey, BlockInfo>;
+  readonly #index: BlockIndex;
   readonly #fileReferences = new Map<BlockInfo, FileReference>();
   /** Live records that have lost to another of the same key. */
   readonly #losers: Place[] = [];
   #buffer = Buffer.alloc(0);
 
-  constructor(disk: DiskBlockManager, folder: StoreFolder, log: SegmentLog, index: Map<BlockKey, BlockInfo>) {
+  constructor(disk: DiskBlockManager, folder: StoreFolder, log: SegmentLog, index: BlockIndex) {
     this.#disk = disk;
     this.#folder = folder;
     this.#log = log;

@@ -95,13 +95,9 @@ export class LocalDirectory implements Directory {
     return pagesOf(member.blocks.values(), () => true);
   }
 
-  /**
-   * The entries that `accepts` takes, in pages. One that stays throughout is seen exactly once. New ones join the index
-   * at its end, so counting off the present ones ends the scan however fast others arrive.
-   */
+  /** The entries that `accepts` takes, in pages. One that stays throughout is seen exactly once. */
   scan(accepts: (block: BlockInfo) => boolean, signal?: AbortSignal): AsyncGenerator<BlockInfo[]> {
-    const { index } = this.#master.storage.locks;
-    return pagesOf(index.values(), accepts, index.size, signal);
+    return pagesOf(this.#master.storage.locks.index.values(), accepts, signal);
   }
 
   #hold(id: number, group: Group | undefined): Hold {
@@ -121,16 +117,14 @@ export class LocalDirectory implements Directory {
 async function* pagesOf(
   blocks: Iterator<BlockInfo>,
   accepts: (block: BlockInfo) => boolean,
-  limit = Infinity,
   signal?: AbortSignal,
 ): AsyncGenerator<BlockInfo[]> {
-  let left = limit;
   for (let isDone = false; !isDone; await breathe()) {
     signal?.throwIfAborted();
     const page: BlockInfo[] = [];
     for (let seen = 0; seen < SCAN_STEP && page.length < PAGE_BLOCKS && !isDone; seen++) {
       const step = blocks.next();
-      if (step.done || left-- === 0) isDone = true;
+      if (step.done) isDone = true;
       else if (accepts(step.value)) page.push(step.value);
     }
     if (page.length > 0) yield page;

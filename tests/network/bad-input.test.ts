@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
@@ -11,6 +10,7 @@ import { dial } from '../../src/network/dial.ts';
 import { FrameType } from '../../src/network/frames.ts';
 import { listen, listenLocal, MAX_HANDSHAKES } from '../../src/network/listen.ts';
 import { SecurityManager } from '../../src/network/security-manager.ts';
+import { selfSigned } from './certificate.ts';
 import { closeOf, DEFAULTS, frame, patterned, security, startListener } from './support.ts';
 
 const GREETING = 'blockyard/1 {}\n';
@@ -187,11 +187,10 @@ describe('a dialler', () => {
   });
 
   test('refuses a server that has a certificate instead of the key, even a trusted one', async () => {
-    const request = 'req -x509 -newkey ed25519 -nodes -subj /CN=localhost -keyout - -out -';
-    const pem = execFileSync('openssl', request.split(' '), { stdio: 'pipe' });
-    const address = await startStranger(tls.createServer({ key: pem, cert: pem }, (socket) => socket.write(GREETING)));
+    const { key, cert } = selfSigned();
+    const address = await startStranger(tls.createServer({ key, cert }, (socket) => socket.write(GREETING)));
     expect(await refusal(address)).toMatchObject({ code: 'ERR_PROTOCOL' });
-    const trusting = { clientOptions: async () => ({ ...(await security.clientOptions()), ca: [pem] }) };
+    const trusting = { clientOptions: async () => ({ ...(await security.clientOptions()), ca: [cert] }) };
     expect((await refusal(address, { security: trusting })).message).toContain('certificate instead of the secret');
   });
 

@@ -1,6 +1,6 @@
 // What the dashboard asks of a store. Nodes' figures are cheap, so every request gets fresh ones. A summary or a search
 // visits every block, so summaries are shared and searches take turns, however many people are looking.
-import { ignore } from '../core/async.ts';
+import { Turns } from '../core/turns.ts';
 import { SECOND_MS } from '../core/units.ts';
 import type { BlockPage, BlockSearch } from '../master/block-search.ts';
 import type { NodeStatus } from '../master/master-queries.ts';
@@ -29,7 +29,7 @@ export class Monitor {
   #self: NodeStatus | undefined;
   #summary: Promise<DatedSummary> | undefined;
   #summaryDueAt = 0;
-  #lastSearch: Promise<unknown> = Promise.resolve();
+  readonly #searches = new Turns();
 
   constructor(store: Store) {
     this.#store = store;
@@ -52,12 +52,10 @@ export class Monitor {
 
   /** A search that nobody waits for by its turn is skipped. One that has begun keeps its turn to the end. */
   search(search: BlockSearch, signal: AbortSignal): Promise<BlockPage> {
-    const found = this.#lastSearch.then(() => {
+    return this.#searches.take(() => {
       signal.throwIfAborted();
       return this.#store.master.findBlocks(search);
     });
-    this.#lastSearch = found.catch(ignore);
-    return found;
   }
 
   #recentSummary(): Promise<DatedSummary> {

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { ignore } from '../core/async.ts';
 import type { BlockManagerId } from '../core/block-status.ts';
+import { Turns } from '../core/turns.ts';
 import type { CatalogPosition } from '../network/messages/cluster.ts';
 import type { DiskStore } from '../storage/disk/disk-store.ts';
 
@@ -41,7 +41,7 @@ interface Saved {
 export class FolderState {
   readonly saved: Saved;
   readonly #disk: DiskStore;
-  #lastSave: Promise<void> = Promise.resolve();
+  readonly #saves = new Turns();
   #nextSave: Promise<void> | undefined;
 
   constructor(disk: DiskStore) {
@@ -51,16 +51,15 @@ export class FolderState {
 
   /** Resolves once `saved`, as it is now, is on disk. Calls made during a write share the next one. */
   save(): Promise<void> {
-    this.#nextSave ??= this.#lastSave.then(() => {
+    this.#nextSave ??= this.#saves.take(() => {
       this.#nextSave = undefined;
       return this.#disk.writeState(this.saved);
     });
-    this.#lastSave = this.#nextSave.catch(ignore);
     return this.#nextSave;
   }
 
   settled(): Promise<void> {
-    return this.#lastSave;
+    return this.#saves.settled();
   }
 }
 

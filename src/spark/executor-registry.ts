@@ -1,6 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { checkInteger } from '../core/checks.ts';
 import { BlockyardError, hasCode, show } from '../core/errors.ts';
+import { Turns } from '../core/turns.ts';
 import { formatSize } from '../core/units.ts';
 import type { Store } from '../index.ts';
 import type { ExecutorDirs } from './files/layout.ts';
@@ -39,7 +40,8 @@ export class ExecutorRegistry {
   readonly #executors = new Map<string, ExecutorDirs>();
   readonly #maxBytes: number;
   #usedBytes = 0;
-  #lastChange: Promise<unknown> = Promise.resolve();
+  /** Changes go one at a time, so that the store and the map agree on which came last. */
+  readonly #changes = new Turns();
 
   private constructor(store: Store, roots: Roots, maxBytes: number) {
     this.#store = store;
@@ -85,7 +87,7 @@ export class ExecutorRegistry {
     checkInteger('the number of localDirs', localDirs.length, 1, MAX_LOCAL_DIRS);
     checkInteger('subDirsPerLocalDir', subDirsPerLocalDir, 1);
     for (const folder of localDirs) await this.#roots.confine(folder);
-    await this.#inTurn(async () => {
+    await this.#changes.take(async () => {
       const dirs = { localDirs, subDirsPerLocalDir };
       const usedBytes = this.#usedBytes + sizeOf(id, dirs) - sizeOf(id, this.#executors.get(id));
       if (usedBytes > this.#maxBytes) {
@@ -103,19 +105,12 @@ export class ExecutorRegistry {
     for (const [id, dirs] of this.#executors) {
       if (signal.aborted) return;
       if (!(await Promise.all(dirs.localDirs.map(isGone))).every(Boolean)) continue;
-      await this.#inTurn(async () => {
+      await this.#changes.take(async () => {
         if (this.#executors.get(id) !== dirs) return;
         await this.#store.remove(id);
         this.#executors.delete(id);
         this.#usedBytes -= sizeOf(id, dirs);
       });
     }
-  }
-
-  /** Changes go one at a time, so that the store and the map agree on which came last. */
-  #inTurn(change: () => Promise<void>): Promise<void> {
-    const done = this.#lastChange.then(change, change);
-    this.#lastChange = done;
-    return done;
   }
 }

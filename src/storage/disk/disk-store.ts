@@ -7,6 +7,7 @@ import { isRaw } from '../../core/encoding.ts';
 import { BlockyardError, storeClosed } from '../../core/errors.ts';
 import type { Spill, SpillWriter } from '../../core/spill.ts';
 import type { DiskStats } from '../../core/stats.ts';
+import { Turns } from '../../core/turns.ts';
 import { formatSize } from '../../core/units.ts';
 import type { BlockIndex } from '../block-index.ts';
 import type { BlockInfo } from '../block-info.ts';
@@ -48,7 +49,7 @@ export class DiskStore implements Spill {
   readonly #pace = new DiskPace();
   #damagedRecords = 0;
   #scratchState: unknown;
-  #lastStateWrite: Promise<void> = Promise.resolve();
+  readonly #stateWrites = new Turns();
   #closing: Promise<void> | undefined;
 
   private constructor(options: DiskStoreOptions, folder: StoreFolder | undefined) {
@@ -93,9 +94,8 @@ export class DiskStore implements Spill {
       this.#scratchState = snapshot;
       return;
     }
-    const written = this.#lastStateWrite.then(() => folder.reserve.lendIfFull(() => folder.manifest.write(snapshot)));
-    this.#lastStateWrite = activity.track(written.catch(ignore));
-    await written.catch(throwCoded);
+    const written = this.#stateWrites.take(() => folder.reserve.lendIfFull(() => folder.manifest.write(snapshot)));
+    await activity.track(written).catch(throwCoded);
   }
 
   /** Starts a file for large content. */

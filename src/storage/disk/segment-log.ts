@@ -13,7 +13,8 @@
 //   3. A mark that could not be written is owed, and no erasure succeeds until every owed mark has been written.
 //   4. Commits run one at a time, and none waits for room while it has its turn: making room needs erasures.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { breathe, ignore } from '../../core/async.ts';
+import { andThen, breathe, ignore } from '../../core/async.ts';
+import { Turns } from '../../core/turns.ts';
 import type { BlockInfo } from '../block-info.ts';
 import type { BlockFile } from './block-file.ts';
 import type { DiskBlockManager } from './disk-block-manager.ts';
@@ -71,7 +72,7 @@ export class SegmentLog {
   readonly #onCommit: () => void;
   #saves: SaveBatch | undefined;
   #erasures: { readonly blocks: BlockInfo[]; readonly done: Promise<void> } | undefined;
-  #lastCommit: Promise<void> = Promise.resolve();
+  readonly #commits = new Turns();
   readonly #owedMarks = new Set<Place>();
   /** How often a segment has been created or deleted, and how many of those times are known to be synced. */
   #folderChanges = 0;
@@ -108,7 +109,7 @@ export class SegmentLog {
   erase(block: BlockInfo): Promise<void> {
     if (this.#erasures === undefined || this.#erasures.blocks.length === MAX_ERASURES) {
       const blocks: BlockInfo[] = [];
-      const done = nextTurn().then(() => this.#inTurn(() => this.#commitErasures(blocks)).catch(throwCoded));
+      const done = nextTurn().then(() => this.#commit(() => this.#commitErasures(blocks)).catch(throwCoded));
       this.#erasures = { blocks, done: this.#disk.activity.track(done) };
     }
     this.#erasures.blocks.push(block);
@@ -123,7 +124,7 @@ export class SegmentLog {
   /** Ends the growth of the active segment, and waits for any write to it. */
   retireActive(): Promise<void> {
     this.active = undefined;
-    return this.#lastCommit;
+    return this.#commits.settled();
   }
 
   /** Deletes a segment in which no block is held. If that fails, its `duplicates` of live records are owed marks. */
@@ -163,7 +164,7 @@ export class SegmentLog {
   async #save(batch: SaveBatch): Promise<void> {
     const { quota } = this.#disk;
     try {
-      await quota.retryWhileFull(batch.sizeBytes, () => this.#inTurn(() => this.#commitSaves(batch)));
+      await quota.retryWhileFull(batch.sizeBytes, () => this.#commit(() => this.#commitSaves(batch)));
     } catch (error) {
       quota.give(batch.sizeBytes);
       for (const draft of batch.drafts) draft.file?.release();
@@ -171,10 +172,8 @@ export class SegmentLog {
     }
   }
 
-  #inTurn(commit: () => Promise<void>): Promise<void> {
-    const result = this.#lastCommit.then(breathe).then(commit);
-    this.#lastCommit = result.catch(ignore);
-    return result;
+  #commit(commit: () => Promise<void>): Promise<void> {
+    return this.#commits.take(() => andThen(breathe(), commit));
   }
 
   async #commitSaves(batch: SaveBatch): Promise<void> {

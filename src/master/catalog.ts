@@ -27,7 +27,7 @@ export interface CommitCondition {
  * node holds a copy, and lists the other holders in its extras. A lone store is simply a catalog with no other members.
  */
 export class Catalog {
-  readonly events = new EventBus();
+  readonly events = new EventBus({ isOrigin: true });
   readonly groups = new Groups();
   readonly claims: Claims;
   readonly cleaner = new ContextCleaner((block) => this.removeVersion(block, 'expired'));

@@ -12,10 +12,16 @@ export interface EventSource {
 /** Delivers each event after the change is complete, so that a listener can never run in the middle of one. */
 export class EventBus implements EventSource {
   readonly #listeners = new Set<EventListener>();
+  readonly #isOrigin: boolean;
+
+  /** Only the bus on which events start publishes them as diagnostics. One that passes them on would repeat them. */
+  constructor({ isOrigin = false } = {}) {
+    this.#isOrigin = isOrigin;
+  }
 
   /** Hot paths check this before they build an event. */
   get isObserved(): boolean {
-    return this.#listeners.size > 0 || eventChannel.hasSubscribers;
+    return this.#listeners.size > 0 || this.#isPublishing;
   }
 
   subscribe(listener: EventListener): () => void {
@@ -25,8 +31,12 @@ export class EventBus implements EventSource {
 
   emit(...event: StoreEvent): void {
     for (const listener of this.#listeners) queueMicrotask(() => listener(event));
-    if (!eventChannel.hasSubscribers) return;
+    if (!this.#isPublishing) return;
     const [name, details] = event;
     publishSoon(eventChannel, { name, details } as DiagnosticsMessages['blockyard:event']);
+  }
+
+  get #isPublishing(): boolean {
+    return this.#isOrigin && eventChannel.hasSubscribers;
   }
 }

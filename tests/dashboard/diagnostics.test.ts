@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import {
   atEnd,
   bytesFor,
+  connectAudited,
   eventually,
   KIB,
   MIB,
@@ -69,6 +70,18 @@ test('a remote read is published by both of its ends', async () => {
     { nodeId: member.id, source: 'memory' },
     { nodeId: master.id, source: 'remote', sizeBytes: 3 * MIB },
   ]);
+});
+
+test('an event is published once, by the master, however many stores of the process hear of it', async () => {
+  const events = listenTo('event');
+  const [master, member] = await openCluster(2);
+  const client = await connectAudited(master);
+  const heard = [];
+  for (const store of [member, client]) store.on('blockRemoved', ({ id }) => heard.push(id));
+  await member.put('k', 1);
+  await client.remove('k');
+  await eventually(() => expect(heard).toEqual(['k', 'k']));
+  expect(events.filter(({ name }) => name === 'blockRemoved')).toHaveLength(1);
 });
 
 test('a subscriber may call the store, even on the block that it is told of', async () => {

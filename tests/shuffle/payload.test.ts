@@ -3,11 +3,12 @@ import { buffer } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { DAY_MS } from '../../src/core/units.ts';
 import { Records } from '../../src/index.ts';
-import { putPayload } from '../../src/integrations/bullmq.ts';
+import { addMapReduce, mapReduceProcessor, putPayload } from '../../src/integrations/bullmq.ts';
 import {
   bytesFor,
   chunksOf,
   connectAudited,
+  expectCode,
   joinAudited,
   MIB,
   openAudited,
@@ -46,4 +47,18 @@ test('a payload lives for a week, on two nodes once there are two that count', a
   const chosen = await statusOf({ replicas: 1, ttl: '1d' });
   expect([chosen.copies, Math.round((chosen.expiresAt - Date.now()) / DAY_MS)]).toEqual([1, 1]);
   await expect(statusOf({ evictable: true })).rejects.toMatchObject({ code: 'ERR_INVALID_OPTION' });
+});
+
+test('a store that has not been awaited is refused at once', async () => {
+  const opening = openAudited();
+  const steps = { map: () => [], reduce: () => null };
+  const options = { queueName: 'queue', inputs: [], partitions: 1 };
+  await opening;
+  await expectCode(putPayload(opening, 'payload'), 'ERR_INVALID_OPTION', 'await openStore()');
+  await expectCode(addMapReduce(opening, { add() {} }, options), 'ERR_INVALID_OPTION', 'await openStore()');
+  await expectCode(
+    () => mapReduceProcessor(opening, { addBulk() {} }, steps),
+    'ERR_INVALID_OPTION',
+    'await openStore()',
+  );
 });

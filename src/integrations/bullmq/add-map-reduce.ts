@@ -3,7 +3,7 @@ import { ignore } from '../../core/async.ts';
 import { checkFunction, checkOptions, checkText } from '../../core/checks.ts';
 import { BlockyardError, invalidOption } from '../../core/errors.ts';
 import type { ShuffleOptions } from '../../store/exchange-calls.ts';
-import type { Store } from '../../store/store.ts';
+import { checkStore, type Store } from '../../store/store.ts';
 import { COORDINATOR, type CoordinatorData, checkJson, MAP, type TaskData, taskOptions } from './jobs.ts';
 
 const JOB_OPTIONS = ['attempts', 'backoff', 'priority', 'removeOnComplete', 'removeOnFail'] as const;
@@ -25,6 +25,7 @@ export async function addMapReduce<Result = unknown>(
   flowProducer: FlowProducer,
   options: MapReduceOptions,
 ): Promise<Job<unknown, Result[]>> {
+  checkStore(store);
   const known = ['queueName', 'inputs', 'jobOptions', 'partitions', 'sample', 'level', 'replicas', 'ttl', 'signal'];
   checkOptions('addMapReduce', options, known);
   const { queueName, inputs, jobOptions = {}, ...shuffleOptions } = options;

@@ -4,7 +4,7 @@ import type { BlockStatus } from '../../core/block-status.ts';
 import { checkOptions } from '../../core/checks.ts';
 import { parseLevel, StorageLevel } from '../../core/storage-level.ts';
 import type { PersistOptions } from '../../store/put-options.ts';
-import type { Store } from '../../store/store.ts';
+import { checkStore, type Store } from '../../store/store.ts';
 
 /** The options of `putPayload`. The defaults are a week's life, and two replicas where there are two nodes. */
 export type PayloadOptions = PersistOptions;
@@ -22,6 +22,7 @@ export interface PayloadRef {
  * any other stream, generator or `Records` as `putValues` does, and all else, arrays included, as one value.
  */
 export async function putPayload(store: Store, source: unknown, options: PayloadOptions = {}): Promise<PayloadRef> {
+  checkStore(store);
   checkOptions('putPayload', options, ['level', 'replicas', 'ttl', 'signal']);
   const id = `payload/${randomUUID()}`;
   const replicas = options.replicas ?? (await defaultReplicas(store, options));

@@ -4,7 +4,7 @@ import type { MaybePromise } from '../../core/async.ts';
 import { checkFunction, checkOptions } from '../../core/checks.ts';
 import { BlockyardError, hasCode, show } from '../../core/errors.ts';
 import { Records, type Source } from '../../core/records.ts';
-import type { Store } from '../../store/store.ts';
+import { checkStore, type Store } from '../../store/store.ts';
 import type { Task } from '../../store/task.ts';
 import { coordinate } from './coordinator.ts';
 import { COORDINATOR, checkJson, MAP, REDUCE, type Report, type TaskData } from './jobs.ts';
@@ -35,6 +35,7 @@ export function mapReduceProcessor<Input, K extends Key, V, Result>(
   queue: Queue,
   steps: MapReduceSteps<Input, K, V, Result>,
 ): Processor {
+  checkStore(store);
   checkFunction('queue.addBulk', queue?.addBulk);
   checkOptions('mapReduceProcessor', steps, ['map', 'combine', 'reduce']);
   const map = checkFunction('map', steps.map);

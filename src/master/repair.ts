@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { breathe, ignore } from '../core/async.ts';
+import { ignore } from '../core/async.ts';
 import { type BlockKey, idOf, showKey } from '../core/block-id.ts';
 import { BlockyardError } from '../core/errors.ts';
+import { inLanes } from '../core/lanes.ts';
 import { SECOND_MS } from '../core/units.ts';
 import type { CopyName } from '../network/messages/cluster.ts';
 import type { BlockInfo } from '../storage/block-info.ts';
@@ -61,7 +62,7 @@ export class Repair {
       await this.#master.storage.locks.writesEnded();
       // A target may start to drain, or die, during a pass. So passes go on until one has nothing to do.
       for (let short = await this.#shortOn(member); short.length > 0; ) {
-        await this.#restoreAll(short.values());
+        await inLanes(COPIES_AT_ONCE, short, (key) => this.#restore(key));
         const left = (await this.#shortOn(member)).filter((key) => !this.#mayBeDropped(key));
         if (left.length >= short.length) throw this.#cannotDrain(member, left);
         short = left;
@@ -79,6 +80,7 @@ export class Repair {
 
   close(): void {
     this.#isClosed = true;
+    this.#suspects.clear();
     clearTimeout(this.#timer);
   }
 
@@ -87,30 +89,19 @@ export class Repair {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(async () => {
       this.#isRunning = true;
-      // A user's policy may throw. The blocks then stay suspect, as after any other failure.
-      await this.#restoreAll(this.#suspects.values()).catch(ignore);
+      // A user's policy may throw. That block then stays suspect, as after any other failure, and the rest go on.
+      await inLanes(COPIES_AT_ONCE, this.#suspects, (key) => this.#restore(key).catch(ignore));
       this.#isRunning = false;
       this.#schedule(this.#retryMs);
       this.#retryMs = Math.min(2 * this.#retryMs, LAST_RETRY_MS);
     }, delayMs).unref();
   }
 
-  async #restoreAll(keys: IterableIterator<BlockKey>): Promise<void> {
-    const work = async () => {
-      for (const key of keys) {
-        if (this.#isClosed) return;
-        await this.#restore(key);
-        if (this.#shortBlock(key) === undefined) this.#suspects.delete(key);
-        await breathe();
-      }
-    };
-    await Promise.all(Array.from({ length: COPIES_AT_ONCE }, work));
-  }
-
   async #restore(key: BlockKey): Promise<void> {
     const { members } = this.#master;
     const tried = new Set<string>();
     for (let block = this.#shortBlock(key); block !== undefined; block = this.#shortBlock(key)) {
+      if (this.#isClosed) return;
       const { level } = block;
       const holders = members.copiesOf(block).map(({ member }) => member);
       const peers = members
@@ -123,6 +114,7 @@ export class Repair {
       tried.add(target.id);
       await orderCopy(members.require(target.id), block, location);
     }
+    this.#suspects.delete(key);
   }
 
   /** The key's entry, if it has fewer copies than it asked for. */

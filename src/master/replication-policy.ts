@@ -1,4 +1,5 @@
 import type { BlockManagerId } from '../core/block-status.ts';
+import { inRandomOrder } from '../core/random-order.ts';
 
 /** Chooses which nodes get a block's copies. */
 export interface ReplicationPolicy {
@@ -7,23 +8,17 @@ export interface ReplicationPolicy {
 }
 
 /** Any peers, with equal chance. */
-export const randomPolicy: ReplicationPolicy = {
-  prioritize: (peers) =>
-    peers
-      .map((peer) => ({ peer, rank: Math.random() }))
-      .sort((a, b) => a.rank - b.rank)
-      .map(({ peer }) => peer),
-};
+export const randomPolicy: ReplicationPolicy = { prioritize: inRandomOrder };
 
 /** Spreads copies over racks first and then over hosts, so that even two replicas survive the loss of a rack. */
 export const rackAwarePolicy: ReplicationPolicy = {
-  prioritize(peers, holders, blockId) {
+  prioritize(peers, holders) {
     const racks = new Set(holders.map(({ rack }) => rack));
     const hosts = new Set(holders.map(({ host }) => host));
     const inNewRack: BlockManagerId[] = [];
     const onNewHost: BlockManagerId[] = [];
     const others: BlockManagerId[] = [];
-    for (const peer of randomPolicy.prioritize(peers, holders, blockId)) {
+    for (const peer of inRandomOrder(peers)) {
       if (peer.rack !== undefined && !racks.has(peer.rack)) inNewRack.push(peer);
       else if (!hosts.has(peer.host)) onNewHost.push(peer);
       else others.push(peer);

@@ -55,6 +55,18 @@ describe('repair', () => {
     await untilHeldBy(master, 'a', [master, nodes[1]]);
   });
 
+  test('is not held up by blocks for which the policy always fails', async () => {
+    const prioritize = (peers, _holders, id) => {
+      if (id !== 'good') throw new Error('never');
+      return peers;
+    };
+    const master = await openMaster({ replicationPolicy: { prioritize } });
+    const nodes = [await joinAudited(master, inOrder(1)), await joinAudited(master, inOrder(2))];
+    for (const id of [...range(20).map(String), 'good']) await nodes[0].put(id, 1, { replicas: 2 });
+    await leave(master, nodes[0]);
+    await untilHeldBy(master, 'good', [master, nodes[1]]);
+  });
+
   test('keeps a dataset whole through the loss of each of its first holders', async () => {
     const [master, ...nodes] = await openCluster(4, inOrder);
     const rows = recordsFor('rows', 2000);

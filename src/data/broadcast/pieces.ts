@@ -1,10 +1,13 @@
 // A broadcast is its value's bytes in pieces, each a block. Its description has the checksum of each.
+
 import { crc32 } from '../../codec/checksum.ts';
-import { breathe, withEither } from '../../core/async.ts';
+import { withEither } from '../../core/async.ts';
 import { BlockId, type BlockKey, keyOf, showKey } from '../../core/block-id.ts';
 import type { BlockReader, WritePolicy } from '../../core/blocks.ts';
 import { Encoding } from '../../core/encoding.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
+import { inLanes } from '../../core/lanes.ts';
+import { inRandomOrder } from '../../core/random-order.ts';
 import { MIB } from '../../core/units.ts';
 import type { DataContext } from '../context.ts';
 import { type Description, gone, type Index, publish, type Reference } from '../references.ts';
@@ -40,7 +43,7 @@ export async function createBroadcast(
     try {
       const piecePolicy = { ...policy, ttlMs: undefined, signal };
       const checksums = new Array<number>(Math.max(Math.ceil(bytes.length / PIECE_BYTES), 1));
-      await forEachPiece([...checksums.keys()], async (piece) => {
+      await inLanes(PIECES_AT_ONCE, checksums.keys(), async (piece) => {
         const content = pieceOf(bytes, piece);
         checksums[piece] = crc32(content);
         await blocks.put(pieceKey(group.id, piece), Encoding.Buffer, content, piecePolicy);
@@ -86,21 +89,19 @@ export class Pieces {
    * where they were last found.
    */
   async keep(): Promise<boolean> {
-    const order = this.description.checksums.map((_, piece) => ({ piece, rank: Math.random() }));
     let isNode = !this.#isMasterAway;
-    await forEachPiece(
-      order.sort((a, b) => a.rank - b.rank).map(({ piece }) => piece),
-      async (piece) => {
-        if (isNode) isNode = await this.#context.keepCopy(pieceKey(this.reference.id, piece), this.#signal);
-      },
-    );
+    await inLanes(PIECES_AT_ONCE, inRandomOrder(this.description.checksums.keys()), async (piece) => {
+      if (isNode) isNode = await this.#context.keepCopy(pieceKey(this.reference.id, piece), this.#signal);
+    });
     return isNode;
   }
 
   /** All the bytes, in memory of their own. */
   async readAll(): Promise<Buffer> {
     const bytes = Buffer.allocUnsafeSlow(this.description.sizeBytes);
-    await forEachPiece([...this.description.checksums.keys()], (piece) => this.read(piece, pieceOf(bytes, piece)));
+    await inLanes(PIECES_AT_ONCE, this.description.checksums.keys(), (piece) =>
+      this.read(piece, pieceOf(bytes, piece)),
+    );
     return bytes;
   }
 
@@ -138,19 +139,4 @@ export const pieceKey = (broadcastId: number, piece: number): BlockKey => keyOf(
 
 function pieceOf<Bytes extends Uint8Array>(bytes: Bytes, piece: number): Bytes {
   return bytes.subarray(piece * PIECE_BYTES, (piece + 1) * PIECE_BYTES) as Bytes;
-}
-
-/** Works on a few pieces at a time. After a failure it starts no more, but settles only when none is under way. */
-async function forEachPiece(pieces: number[], work: (piece: number) => Promise<void>): Promise<void> {
-  const queue = pieces.values();
-  const failures: unknown[] = [];
-  async function lane(): Promise<void> {
-    for (const piece of queue) {
-      if (failures.length > 0) return;
-      await work(piece).catch((error) => failures.push(error));
-      await breathe();
-    }
-  }
-  await Promise.all(Array.from({ length: PIECES_AT_ONCE }, lane));
-  if (failures.length > 0) throw failures[0];
 }

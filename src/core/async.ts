@@ -93,3 +93,11 @@ export async function withEither<T>(
     for (const signal of [first, second]) signal.removeEventListener('abort', onAbort);
   }
 }
+
+/** What `work` gives, or `undefined` if that takes longer than `waitMs`. The wait does not keep the process alive. */
+export function waitAtMost<T>(waitMs: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, waitMs, undefined).unref();
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}

@@ -1,5 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { ignore } from '../core/async.ts';
+import { ignore, waitAtMost } from '../core/async.ts';
 import type { BlockManagerId } from '../core/block-status.ts';
 import type { StoreStats } from '../core/stats.ts';
 import { SECOND_MS } from '../core/units.ts';
@@ -72,7 +71,7 @@ export class BlockManagerInfo {
     await new Promise((resolve) => process.nextTick(resolve));
     if (this.#removals === copies) this.#removals = [];
     const sent = Promise.resolve(this.endpoint?.removeCopies(copies)).catch(ignore);
-    if (this.state === 'live') await Promise.race([sent, sleep(REMOVAL_WAIT_MS, undefined, { ref: false })]);
+    if (this.state === 'live') await waitAtMost(REMOVAL_WAIT_MS, sent);
   }
 
   #account(sizeBytes: number, tiers: number, sign: number): void {

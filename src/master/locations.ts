@@ -44,8 +44,8 @@ export function findReadable({ catalog, members }: Master, key: BlockKey): Block
   return undefined;
 }
 
-export function blockLost(key: BlockKey, holders: readonly string[], cause?: unknown): BlockyardError {
+export function blockLost(key: BlockKey, holders: readonly string[]): BlockyardError {
   const where = holders.length > 0 ? `It was on ${holders.join(', ')}. Bring one of them back, or put` : 'Put';
   const message = `No node that has block ${showKey(key)} can be reached. ${where} the block again.`;
-  return new BlockyardError('ERR_BLOCK_LOST', message, { holders, cause });
+  return new BlockyardError('ERR_BLOCK_LOST', message, { holders });
 }

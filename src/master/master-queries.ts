@@ -1,5 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { ignore } from '../core/async.ts';
+import { ignore, waitAtMost } from '../core/async.ts';
 import { type BlockKey, idOf, isWholeBroadcast, kindOf } from '../core/block-id.ts';
 import type { BlockManagerId } from '../core/block-status.ts';
 import { BlockyardError } from '../core/errors.ts';
@@ -251,7 +250,7 @@ export class MasterQueries {
     const asking = this.#askOthers(async (member) => {
       member.stats = await member.endpoint?.getStats(undefined);
     });
-    await Promise.race([asking, sleep(STATS_WAIT_MS, undefined, { ref: false })]);
+    await waitAtMost(STATS_WAIT_MS, asking);
   }
 
   #statsOf(member: BlockManagerInfo): StoreStats | undefined {

@@ -1,5 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { breathe, ignore, inBackground } from '../core/async.ts';
+import { breathe, ignore, inBackground, waitAtMost } from '../core/async.ts';
 import { slices } from '../core/batches.ts';
 import type { BlockKey } from '../core/block-id.ts';
 import { BlockyardError } from '../core/errors.ts';
@@ -143,7 +142,7 @@ export class NodeSession implements Endpoint<NodeMessages> {
     const other = this.#master.members.find(node.id);
     if (other?.endpoint === undefined || other.incarnation === incarnation) return;
     const answer = Promise.resolve(other.endpoint.getStats(undefined)).catch(ignore);
-    if ((await Promise.race([answer, sleep(NAMESAKE_WAIT_MS, undefined, { ref: false })])) === undefined) return;
+    if ((await waitAtMost(NAMESAKE_WAIT_MS, answer)) === undefined) return;
     throw mismatch(node.id, `already runs at ${other.node.address}, so this folder is a copy. Use an empty one`);
   }
 

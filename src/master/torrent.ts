@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { waitAtMost } from '../core/async.ts';
 import type { BlockKey } from '../core/block-id.ts';
 import { SECOND_MS } from '../core/units.ts';
 import type { BlockManagerInfo } from './block-manager-info.ts';
@@ -30,11 +30,8 @@ export class Torrent {
     const fetched = members.surplusHoldersOf(block).filter((member) => member.isPresent);
     if (fetched.length > 0) return orderCopy(reader, block, { ...location, holders: fetched.map(({ node }) => node) });
     const fetch = orderCopy(reader, block, location);
-    const turn = Promise.race([fetch, sleep(FIRST_FETCH_MS, undefined, { ref: false })]);
-    this.#firstFetches.set(
-      key,
-      turn.finally(() => this.#firstFetches.delete(key)),
-    );
+    const turn = waitAtMost(FIRST_FETCH_MS, fetch).finally(() => this.#firstFetches.delete(key));
+    this.#firstFetches.set(key, turn);
     await fetch;
   }
 }

@@ -3,6 +3,7 @@ import { verifyDisk } from '../storage/verify.ts';
 import type { BlockManagerInfo } from './block-manager-info.ts';
 import type { Master } from './master.ts';
 import type { Repair } from './repair.ts';
+import { shortfallOf } from './storage-summary.ts';
 
 /** What `master.verify()` found. */
 export interface Verification {
@@ -37,9 +38,10 @@ export async function verifyCluster(master: Master, repair: Repair | undefined):
   const lost: string[] = [];
   let underReplicated = 0;
   for await (const page of directory.scan((block) => catalog.isVisible(block))) {
-    for (const { id, copies, replicas } of page.map((block) => catalog.statusOf(block))) {
-      if (copies === 0) lost.push(id);
-      else if (copies < replicas) underReplicated++;
+    for (const block of page) {
+      const shortfall = shortfallOf(block, members.copiesOf(block));
+      if (shortfall === 'lost') lost.push(idOf(block.key));
+      else if (shortfall === 'underReplicated') underReplicated++;
     }
   }
   return { ...result, lost, underReplicated };

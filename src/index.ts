@@ -11,6 +11,7 @@ export { Records, type Source } from './core/records.ts';
 export type { DiskStats, MemoryStats, PoolStats, StoreStats } from './core/stats.ts';
 export { StorageLevel, type StorageLevelName } from './core/storage-level.ts';
 export type { Duration, Size } from './core/units.ts';
+export type { WaitOptions } from './core/wait-options.ts';
 export type { BroadcastRef } from './data/broadcast/pieces.ts';
 export type { Dataset } from './data/dataset.ts';
 export type { Pin } from './data/pin.ts';
@@ -26,7 +27,6 @@ export type {
   BlockManagerMaster,
   NodeRef,
   RemoveOptions,
-  WaitOptions,
 } from './master/block-manager-master.ts';
 export type { BlockPage, BlockSearch, FoundBlock } from './master/block-search.ts';
 export type { CopyStatus, MemoryStatus, NodeStatus, StorageStatus } from './master/master-queries.ts';

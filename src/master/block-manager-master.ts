@@ -3,6 +3,7 @@ import { type BlockId, type BlockKey, idOf, keyOf } from '../core/block-id.ts';
 import type { BlockManagerId } from '../core/block-status.ts';
 import { checkBoolean, checkInteger, checkOptions, checkText } from '../core/checks.ts';
 import { invalidOption } from '../core/errors.ts';
+import { signalOf, type WaitOptions } from '../core/wait-options.ts';
 import { type BlockPage, type BlockSearch, checkSearch } from './block-search.ts';
 import type { CopyStatus, MasterQueries, MemoryStatus, NodeStatus, StorageStatus } from './master-queries.ts';
 import type { StorageSummary } from './storage-summary.ts';
@@ -20,12 +21,6 @@ export type AskMaster = <Name extends keyof MasterCalls>(
   args: Parameters<MasterCalls[Name]>[0],
   signal?: AbortSignal,
 ) => Promise<Awaited<ReturnType<MasterCalls[Name]>>>;
-
-/** The options of any call that can wait. */
-export interface WaitOptions {
-  /** Ends the wait. A change that was under way may or may not have happened. */
-  readonly signal?: AbortSignal;
-}
 
 /** The options of a question that the master can answer from its table. */
 export interface AskOptions extends WaitOptions {
@@ -211,11 +206,6 @@ export class BlockManagerMaster {
   #removeGroup(kind: 'rdd' | 'shuffle' | 'broadcast', id: number, options: RemoveOptions): Promise<number> | number {
     return waitIfBlocking(options, () => this.#ask('removeGroup', { id, kind }, options.signal));
   }
-}
-
-function signalOf(call: string, options: WaitOptions): AbortSignal | undefined {
-  checkOptions(call, options, ['signal']);
-  return options.signal;
 }
 
 function askNodesOf(call: string, options: AskOptions): boolean {

@@ -1,7 +1,7 @@
 import { abortable } from '../core/async.ts';
 import { checkOptions } from '../core/checks.ts';
 import { invalidOption, storeClosed } from '../core/errors.ts';
-import { CODEC_OPTIONS, type CodecOptions, serializersOf, shuffleManagerOf } from './options.ts';
+import { CODEC_OPTIONS, type CodecOptions, pluginsOf } from './options.ts';
 import { Store } from './store.ts';
 import { taskBlocks } from './task-blocks.ts';
 import type { StoreHandle } from './thread-host.ts';
@@ -20,8 +20,7 @@ export async function attach(handle: StoreHandle, options: AttachOptions = {}): 
     throw invalidOption('handle', 'what store.handle() gave, sent to this thread as it is and not as JSON', handle);
   }
   checkOptions('attach', options, CODEC_OPTIONS);
-  const serializers = serializersOf({ ...options, compression: options.compression ?? handle.compression });
-  const shuffleManager = shuffleManagerOf(options);
+  const plugins = pluginsOf({ ...options, compression: options.compression ?? handle.compression });
   // Even a module that is loaded takes far longer to import than the rest of this takes to run.
   ownerLinks ??= import('../node/threads/owner-link.ts');
   const link = await abortable((await ownerLinks).linkTo(handle), options.signal);
@@ -32,5 +31,5 @@ export async function attach(handle: StoreHandle, options: AttachOptions = {}): 
     blocks.releaseAll();
   }
   const { id, clusterId, address } = handle;
-  return new Store({ ...link, id, clusterId, address, blocks, close }, serializers, shuffleManager, handle);
+  return new Store({ ...link, id, clusterId, address, blocks, close }, plugins, handle);
 }

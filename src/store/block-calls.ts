@@ -6,9 +6,9 @@ import type { BlockStatus } from '../core/block-status.ts';
 import { checkChoice, checkFunction, checkInteger, checkOptions } from '../core/checks.ts';
 import { invalidOption } from '../core/errors.ts';
 import { Records, type Source } from '../core/records.ts';
+import { NO_OPTIONS, signalOf, type WaitOptions } from '../core/wait-options.ts';
 import { pinBroadcast } from '../data/broadcast/broadcasts.ts';
 import type { BroadcastRef } from '../data/broadcast/pieces.ts';
-import type { DataContext } from '../data/context.ts';
 import { type Dataset, findDataset, persist } from '../data/dataset.ts';
 import { getOrCompute } from '../data/get-or-compute.ts';
 import { type Pin, pinReader } from '../data/pin.ts';
@@ -16,10 +16,9 @@ import { putRecords, readRecords } from '../data/record-blocks.ts';
 import { checkReference } from '../data/references.ts';
 import { putStream, streamBlock } from '../data/streams.ts';
 import { getValue, putValue } from '../data/values.ts';
-import type { WaitOptions } from '../master/block-manager-master.ts';
+import type { CallContext } from './call-context.ts';
 import {
   type ComputeOptions,
-  NO_OPTIONS,
   type PersistOptions,
   type PutOptions,
   type PutStreamOptions,
@@ -44,11 +43,11 @@ export interface ListOptions extends WaitOptions {
 
 /** The calls on blocks and datasets, which a store and a task both have. */
 export class BlockCalls {
-  protected readonly context: DataContext;
+  protected readonly context: CallContext;
   /** Mirrors `context.closed`, which is too slow to ask on every call. */
   #isClosed = false;
 
-  constructor(context: DataContext) {
+  constructor(context: CallContext) {
     this.context = context;
     context.closed.addEventListener('abort', () => {
       this.#isClosed = true;
@@ -116,12 +115,8 @@ export class BlockCalls {
 
   /** Stores any number of records as one block, in bounded memory. The source is read once. */
   async putValues(id: string, records: Source<unknown>, options: PutOptions = NO_OPTIONS): Promise<BlockStatus> {
-    return (await putRecords(
-      this.usable(),
-      userKey(id),
-      Records.from(records),
-      policyOf('putValues', options),
-    )) as BlockStatus;
+    const policy = policyOf('putValues', options);
+    return (await putRecords(this.usable(), userKey(id), Records.from(records), policy)) as BlockStatus;
   }
 
   /** The records that `putValues` stored. If there is no such block, reading them is `ERR_BLOCK_NOT_FOUND`. */
@@ -164,10 +159,8 @@ export class BlockCalls {
   /** Removes every block whose id starts with `prefix`, and gives their number. `''` takes all, but no dataset. */
   async removeAll(options: WaitOptions & { readonly prefix: string }): Promise<number> {
     checkOptions('removeAll', options, ['prefix', 'signal']);
-    return this.usable().blocks.directory.removeAll(
-      { prefix: checkPrefix(options.prefix), kind: 'block' },
-      options.signal,
-    );
+    const query = { prefix: checkPrefix(options.prefix), kind: 'block' } as const;
+    return this.usable().blocks.directory.removeAll(query, options.signal);
   }
 
   /** Stores records as a dataset, cut into partitions. It appears, or replaces its namesake, once it is complete. */
@@ -181,16 +174,10 @@ export class BlockCalls {
   }
 
   /** The context, unless the store has closed or the task has ended. */
-  protected usable(): DataContext {
+  protected usable(): CallContext {
     if (this.#isClosed) throw this.context.closed.reason;
     return this.context;
   }
-}
-
-export function signalOf(call: string, options: WaitOptions): AbortSignal | undefined {
-  if (options === NO_OPTIONS) return undefined;
-  checkOptions(call, options, ['signal']);
-  return options.signal;
 }
 
 function checkPrefix(prefix: unknown): string {

@@ -1,6 +1,6 @@
 import { checkOptions, checkText } from '../core/checks.ts';
 import { NETWORK_OPTIONS, type NetworkOptions, networkSettingsOf, timeoutOf } from './cluster-options.ts';
-import { BUDGET_OPTIONS, type BudgetOptions, serializersOf, shuffleManagerOf, storageOptionsOf } from './options.ts';
+import { BUDGET_OPTIONS, type BudgetOptions, pluginsOf, storageOptionsOf } from './options.ts';
 import { rememberSecret } from './secrets.ts';
 import { Store } from './store.ts';
 
@@ -19,24 +19,18 @@ export function connect(options: ConnectFolderOptions): Promise<Store>;
 export async function connect(target: string | ConnectFolderOptions, options: ConnectOptions = {}): Promise<Store> {
   if (typeof target === 'object') return connectToFolder(target);
   checkOptions('connect', options, [...BUDGET_OPTIONS, ...NETWORK_OPTIONS]);
-  const serializers = serializersOf(options);
-  const shuffleManager = shuffleManagerOf(options);
-  const storage = storageOptionsOf(options, serializers);
+  const plugins = pluginsOf(options);
+  const storage = storageOptionsOf(options, plugins.serializers);
   const { openClient } = await import('../node/cluster/open-client.ts');
   const backend = await openClient(target, storage, networkSettingsOf(options), options.signal);
-  return rememberSecret(new Store(backend, serializers, shuffleManager), options.secret);
+  return rememberSecret(new Store(backend, plugins), options.secret);
 }
 
 async function connectToFolder(options: ConnectFolderOptions): Promise<Store> {
   checkOptions('connect', options, ['dir', 'timeout', ...BUDGET_OPTIONS]);
-  const serializers = serializersOf(options);
-  const shuffleManager = shuffleManagerOf(options);
-  const storage = storageOptionsOf({ ...options, dir: undefined }, serializers);
+  const plugins = pluginsOf(options);
+  const storage = storageOptionsOf({ ...options, dir: undefined }, plugins.serializers);
   const dialing = { timeoutMs: timeoutOf('timeout', options.timeout), signal: options.signal };
   const { connectToGateway } = await import('../node/gateway.ts');
-  return new Store(
-    await connectToGateway(checkText('dir', options.dir), storage, dialing),
-    serializers,
-    shuffleManager,
-  );
+  return new Store(await connectToGateway(checkText('dir', options.dir), storage, dialing), plugins);
 }

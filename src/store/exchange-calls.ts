@@ -1,20 +1,19 @@
 import type { Key } from '../codec/key.ts';
 import { checkIterable } from '../core/batches.ts';
-import { checkBoolean, checkFunction, checkOptions, checkText } from '../core/checks.ts';
+import { checkBoolean, checkFunction, checkOptions } from '../core/checks.ts';
 import { Records, type Source } from '../core/records.ts';
+import { NO_OPTIONS, signalOf, type WaitOptions } from '../core/wait-options.ts';
 import { readBroadcast, removeBroadcast } from '../data/broadcast/broadcasts.ts';
 import { type BroadcastRef, createBroadcast } from '../data/broadcast/pieces.ts';
-import type { DataContext } from '../data/context.ts';
 import { checkReference } from '../data/references.ts';
 import { missingIndexes } from '../data/shuffle/map-output.ts';
-import type { ReadShuffleOptions, ShuffleManager, WriteShuffleOptions } from '../data/shuffle/shuffle-manager.ts';
+import type { ReadShuffleOptions, WriteShuffleOptions } from '../data/shuffle/shuffle-manager.ts';
 import { type ShuffleRef, Shuffles } from '../data/shuffle/shuffles.ts';
 import { SortShuffleManager } from '../data/shuffle/sort-shuffle-manager.ts';
-import type { WaitOptions } from '../master/block-manager-master.ts';
 import { checkOperatorOptions } from '../operators/operation.ts';
-import { signalOf } from './block-calls.ts';
+import type { CallContext } from './call-context.ts';
 import { ComputeCalls } from './compute-calls.ts';
-import { NO_OPTIONS, type PersistOptions, policyOf } from './put-options.ts';
+import { type PersistOptions, policyOf } from './put-options.ts';
 
 /** The options of `broadcast`. Without a `ttl`, it expires a day after its last use. */
 export type BroadcastOptions = Omit<PersistOptions, 'level'>;
@@ -45,13 +44,6 @@ export interface PartitionRange extends WaitOptions {
 
 /** Broadcast and shuffle, which a store and a task both have. */
 export class ExchangeCalls extends ComputeCalls {
-  readonly #userManager: () => ShuffleManager | undefined;
-
-  constructor(context: DataContext, userManager: () => ShuffleManager | undefined) {
-    super(context);
-    this.#userManager = userManager;
-  }
-
   /** Stores a value for every node to read. Leave a buffer alone until the call has settled. */
   async broadcast<T>(value: T, options: BroadcastOptions = NO_OPTIONS): Promise<BroadcastRef<T>> {
     return createBroadcast(this.usable(), value, policyOf('broadcast', options));
@@ -69,12 +61,8 @@ export class ExchangeCalls extends ComputeCalls {
     checkOptions('removeBroadcast', options, ['keepOrigin', 'signal']);
     const { keepOrigin = false, signal } = options;
     const context = this.usable();
-    return removeBroadcast(
-      context,
-      checkReference(context, 'broadcast', ref),
-      checkBoolean('keepOrigin', keepOrigin),
-      signal,
-    );
+    const reference = checkReference(context, 'broadcast', ref);
+    return removeBroadcast(context, reference, checkBoolean('keepOrigin', keepOrigin), signal);
   }
 
   /** Starts a shuffle, which any thread or process of the cluster can then write and read by its reference. */
@@ -133,13 +121,7 @@ export class ExchangeCalls extends ComputeCalls {
     return checkReference(this.context, 'shuffle', shuffle);
   }
 
-  #shuffles(context: DataContext): Shuffles {
-    return new Shuffles(context, this.#userManager() ?? new SortShuffleManager(context));
+  #shuffles(context: CallContext): Shuffles {
+    return new Shuffles(context, context.userShuffleManager() ?? new SortShuffleManager(context));
   }
-}
-
-export function checkShuffleManager(manager: ShuffleManager): ShuffleManager {
-  checkText('shuffleManager().name', manager?.name);
-  for (const name of ['write', 'read', 'sizes'] as const) checkFunction(`shuffleManager().${name}`, manager[name]);
-  return manager;
 }

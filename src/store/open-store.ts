@@ -2,7 +2,7 @@ import { checkOptions } from '../core/checks.ts';
 import type { Backend } from '../node/backend.ts';
 import { openEmbedded, type StorageOptions } from '../node/local-node.ts';
 import { CLUSTER_OPTIONS, type ClusterOptions, nodeSettingsOf } from './cluster-options.ts';
-import { FOLDER_OPTIONS, type FolderOptions, serializersOf, shuffleManagerOf, storageOptionsOf } from './options.ts';
+import { FOLDER_OPTIONS, type FolderOptions, pluginsOf, storageOptionsOf } from './options.ts';
 import { rememberSecret } from './secrets.ts';
 import { Store } from './store.ts';
 
@@ -12,13 +12,9 @@ export interface StoreOptions extends FolderOptions, ClusterOptions {}
 /** Opens a store in this thread: embedded, or with `listen` or `join` as a node of a cluster. */
 export async function openStore(options: StoreOptions = {}): Promise<Store> {
   checkOptions('openStore', options, [...FOLDER_OPTIONS, ...CLUSTER_OPTIONS]);
-  const serializers = serializersOf(options);
-  const shuffleManager = shuffleManagerOf(options);
-  const store = new Store(
-    await openBackend(storageOptionsOf(options, serializers), options),
-    serializers,
-    shuffleManager,
-  );
+  const plugins = pluginsOf(options);
+  const backend = await openBackend(storageOptionsOf(options, plugins.serializers), options);
+  const store = new Store(backend, plugins);
   // An abort is answered only once the folder is free again, so that the caller can open it straight away.
   if (options.signal?.aborted) await store.close();
   options.signal?.throwIfAborted();

@@ -42,6 +42,12 @@ export interface FolderOptions extends BudgetOptions {
   readonly fsync?: boolean;
 }
 
+/** The replaceable parts of a store, as its `CodecOptions` chose them. */
+export interface Plugins {
+  readonly serializers: SerializerManager;
+  readonly createShuffleManager: CodecOptions['shuffleManager'];
+}
+
 export const CODEC_OPTIONS = ['serializer', 'compression', 'shuffleManager', 'signal'];
 export const BUDGET_OPTIONS = ['memory', 'disk', 'spillDirs', 'encryptionKey', ...CODEC_OPTIONS];
 export const FOLDER_OPTIONS = ['dir', 'fsync', ...BUDGET_OPTIONS];
@@ -55,8 +61,10 @@ export function serializersOf({ serializer, compression }: CodecOptions): Serial
   return new SerializerManager({ serializer, compression });
 }
 
-export function shuffleManagerOf({ shuffleManager }: CodecOptions): CodecOptions['shuffleManager'] {
-  return shuffleManager === undefined ? undefined : checkFunction('shuffleManager', shuffleManager);
+export function pluginsOf(options: CodecOptions): Plugins {
+  const { shuffleManager } = options;
+  if (shuffleManager !== undefined) checkFunction('shuffleManager', shuffleManager);
+  return { serializers: serializersOf(options), createShuffleManager: shuffleManager };
 }
 
 export function storageOptionsOf(options: FolderOptions, serializers: SerializerManager): StorageOptions {

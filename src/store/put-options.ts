@@ -3,6 +3,7 @@ import { checkBoolean, checkInteger, checkOptions } from '../core/checks.ts';
 import { BlockyardError } from '../core/errors.ts';
 import { MAX_REPLICAS, parseLevel, StorageLevel, type StorageLevelName } from '../core/storage-level.ts';
 import { type Duration, parseDuration, parseSize, type Size } from '../core/units.ts';
+import { NO_OPTIONS } from '../core/wait-options.ts';
 
 /** The options of `persist`. */
 export interface PersistOptions {
@@ -46,8 +47,6 @@ const KNOWN = {
   putStream: [...PUT, 'sizeBytes'],
 };
 
-/** The options of a call that was given none. */
-export const NO_OPTIONS = Object.freeze({});
 const DEFAULT_POLICY = parse('put', NO_OPTIONS);
 
 export function policyOf(call: keyof typeof KNOWN, options: PutStreamOptions): WritePolicy {

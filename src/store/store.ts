@@ -1,16 +1,15 @@
 import { EventEmitter, once, setMaxListeners } from 'node:events';
-import type { SerializerManager } from '../codec/serializer-manager.ts';
-import { abortable, ignore, type MaybePromise, withEither } from '../core/async.ts';
+import { ignore, type MaybePromise, withEither } from '../core/async.ts';
 import type { StoreEvents } from '../core/block-status.ts';
 import { checkChoice, checkFunction } from '../core/checks.ts';
 import { invalidOption, storeClosed } from '../core/errors.ts';
 import type { StoreStats } from '../core/stats.ts';
-import type { ShuffleManager } from '../data/shuffle/shuffle-manager.ts';
-import { type AskMaster, BlockManagerMaster, type WaitOptions } from '../master/block-manager-master.ts';
+import { NO_OPTIONS, signalOf, type WaitOptions } from '../core/wait-options.ts';
+import { BlockManagerMaster } from '../master/block-manager-master.ts';
 import type { Backend } from '../node/backend.ts';
-import { signalOf } from './block-calls.ts';
-import { checkShuffleManager, ExchangeCalls } from './exchange-calls.ts';
-import { NO_OPTIONS } from './put-options.ts';
+import { contextOf } from './call-context.ts';
+import { ExchangeCalls } from './exchange-calls.ts';
+import type { Plugins } from './options.ts';
 import { runTask, type Task } from './task.ts';
 import { hostThreads, type StoreHandle, type ThreadHost } from './thread-host.ts';
 
@@ -25,7 +24,6 @@ export class Store extends ExchangeCalls implements AsyncDisposable {
   /** The cluster's master. An embedded store is a cluster of one. */
   readonly master: BlockManagerMaster;
   readonly #backend: Backend;
-  readonly #shuffleManager: () => ShuffleManager | undefined;
   readonly #closing: AbortController;
   readonly #listeners = new EventEmitter().setMaxListeners(0);
   #unsubscribe: (() => void) | undefined;
@@ -34,31 +32,13 @@ export class Store extends ExchangeCalls implements AsyncDisposable {
   #closed: Promise<void> | undefined;
 
   /** @internal */
-  constructor(
-    backend: Backend,
-    serializers: SerializerManager,
-    createShuffleManager: ((store: Store) => ShuffleManager) | undefined,
-    attachedBy?: StoreHandle,
-  ) {
+  constructor(backend: Backend, plugins: Plugins, attachedBy?: StoreHandle) {
     const closing = new AbortController();
     setMaxListeners(0, closing.signal);
-    const ask: AskMaster = (name, args, signal) =>
-      withEither(closing.signal, signal, (either) =>
-        Promise.resolve(abortable(backend.askMaster(name, args, either), either)),
-      );
-    const { id, clusterId, blocks, pages, spill } = backend;
-    const keepCopy = (key: string, signal?: AbortSignal) => ask('keepCopy', { key, nodeId: id }, signal);
-    const dropCopies = (groupId: number, signal?: AbortSignal) => ask('removeFetchedCopies', groupId, signal);
-    let manager: ShuffleManager | undefined;
-    const shuffleManager = () => (manager ??= createShuffleManager && checkShuffleManager(createShuffleManager(this)));
-    super(
-      { blocks, pages, spill, serializers, nodeId: id, clusterId, keepCopy, dropCopies, closed: closing.signal },
-      shuffleManager,
-    );
-    this.#shuffleManager = shuffleManager;
-    this.id = id;
+    super(contextOf(backend, plugins, closing.signal, () => this));
+    this.id = backend.id;
     this.address = backend.address;
-    this.master = new BlockManagerMaster(ask, id);
+    this.master = new BlockManagerMaster(this.context.askMaster, backend.id);
     this.#backend = backend;
     this.#closing = closing;
     this.#handle = attachedBy;
@@ -74,9 +54,7 @@ export class Store extends ExchangeCalls implements AsyncDisposable {
   /** Runs `work` in a scope of its own, and then releases every pin, lock and page that it took through `task`. */
   async task<T>(work: (task: Task) => MaybePromise<T>, options: WaitOptions = NO_OPTIONS): Promise<T> {
     checkFunction('work', work);
-    return withEither(this.context.closed, signalOf('task', options), (signal) =>
-      runTask(this.context, this.#shuffleManager, work, signal),
-    );
+    return withEither(this.context.closed, signalOf('task', options), (signal) => runTask(this.context, work, signal));
   }
 
   /** What another thread gives to `attach`, to work on this store's blocks under its budget. */

@@ -1,9 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import type { MaybePromise } from '../core/async.ts';
 import { BlockyardError } from '../core/errors.ts';
-import type { DataContext } from '../data/context.ts';
-import type { ShuffleManager } from '../data/shuffle/shuffle-manager.ts';
 import { TaskMemoryManager } from '../memory/task-memory-manager.ts';
+import type { CallContext } from './call-context.ts';
 import { ExchangeCalls } from './exchange-calls.ts';
 import { taskBlocks } from './task-blocks.ts';
 
@@ -15,19 +14,15 @@ export class Task extends ExchangeCalls {
   readonly signal: AbortSignal;
 
   /** @internal */
-  constructor(
-    context: DataContext & { readonly task: TaskMemoryManager },
-    shuffleManager: () => ShuffleManager | undefined,
-  ) {
-    super(context, shuffleManager);
+  constructor(context: CallContext & { readonly task: TaskMemoryManager }) {
+    super(context);
     this.memory = context.task;
     this.signal = context.closed;
   }
 }
 
 export async function runTask<T>(
-  store: DataContext,
-  shuffleManager: () => ShuffleManager | undefined,
+  store: CallContext,
   work: (task: Task) => MaybePromise<T>,
   signal: AbortSignal,
 ): Promise<T> {
@@ -39,7 +34,7 @@ export async function runTask<T>(
   signal.addEventListener('abort', onAbort);
   try {
     // An abort only tells the work to stop. Its pins and pages stay until it has, since it may still be using them.
-    const result = await work(new Task({ ...store, blocks, task: memory, closed: ending.signal }, shuffleManager));
+    const result = await work(new Task({ ...store, blocks, task: memory, closed: ending.signal }));
     signal.throwIfAborted();
     return result;
   } finally {

@@ -1,4 +1,5 @@
-// How the opt-in servers (the dashboard, and Spark's shuffle service) take a port: on loopback, unless they have a way to keep strangers out.
+// How the opt-in servers (the dashboard, and Spark's shuffle service) take a port: on loopback, unless they have a way
+// to keep strangers out.
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { type AddressInfo, BlockList, isIP, isIPv6, type Server } from 'node:net';

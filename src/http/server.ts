@@ -1,5 +1,5 @@
 // A small read-only HTTP server, for the dashboard and for metrics.
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { hash, timingSafeEqual } from 'node:crypto';
 import { createServer, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import { ignore, type MaybePromise } from '../core/async.ts';
 import { BlockyardError, hasCode } from '../core/errors.ts';
@@ -52,7 +52,7 @@ function hasToken(request: IncomingMessage, token: string): boolean {
   const [, scheme = '', credentials = ''] = /^(Basic|Bearer) +(\S+)$/i.exec(request.headers.authorization ?? '') ?? [];
   const userAndPassword = Buffer.from(credentials, 'base64').toString();
   const given = /basic/i.test(scheme) ? userAndPassword.slice(userAndPassword.indexOf(':') + 1) : credentials;
-  const digest = (text: string) => createHash('sha256').update(text).digest();
+  const digest = (text: string) => hash('sha256', text, 'buffer');
   return timingSafeEqual(digest(given), digest(token));
 }
 

@@ -9,9 +9,9 @@ import { Activity } from './activity.ts';
 import { Descriptors } from './descriptors.ts';
 import { DiskFile, type FileContext } from './disk-file.ts';
 import { BLOCK_FILE_NAME, blockFileName, segmentName } from './file-names.ts';
-import { randomId, syncFolder } from './io.ts';
+import { createEmptyFile, randomId, syncFolder } from './io.ts';
 import { Quota } from './quota.ts';
-import { createEmptyFile, ScratchFolders } from './scratch-folders.ts';
+import { ScratchFolders } from './scratch-folders.ts';
 import { Segment } from './segment.ts';
 import type { StoreFolder } from './store-folder.ts';
 

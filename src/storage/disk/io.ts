@@ -1,6 +1,7 @@
 // What every part of the disk tier needs of the file system.
+import { closeSync, constants, openSync } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { BlockyardError, show } from '../../core/errors.ts';
+import { BlockyardError, hasCode, show } from '../../core/errors.ts';
 
 export const FILE_MODE = 0o600;
 export const FOLDER_MODE = 0o700;
@@ -20,7 +21,7 @@ export function hasErrno(error: unknown, ...codes: string[]): boolean {
 }
 
 export function isOutOfSpace(error: unknown): boolean {
-  return hasErrno(error, 'ENOSPC', 'EDQUOT') || (error instanceof BlockyardError && error.code === 'ERR_STORE_FULL');
+  return hasErrno(error, 'ENOSPC', 'EDQUOT') || hasCode(error, 'ERR_STORE_FULL');
 }
 
 export function diskFull(cause?: unknown): BlockyardError {
@@ -49,4 +50,20 @@ export function unlessMissing(error: unknown): undefined {
 export async function syncFolder(path: string): Promise<void> {
   const folder = await open(path, 'r');
   await folder.sync().finally(() => folder.close());
+}
+
+/** Writes over the start of a file and syncs it. The file is never truncated, so it keeps its space. */
+export async function overwrite(path: string, bytes: Uint8Array): Promise<void> {
+  const file = await open(path, constants.O_WRONLY | constants.O_CREAT, FILE_MODE);
+  try {
+    await file.writeFile(bytes);
+    await file.datasync();
+  } finally {
+    await file.close();
+  }
+}
+
+export function createEmptyFile(path: string): string {
+  closeSync(openSync(path, 'wx', FILE_MODE));
+  return path;
 }

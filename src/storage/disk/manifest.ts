@@ -1,13 +1,13 @@
 // The manifest says that a folder is a store, of which version and under which key, and holds the owner's state.
 // It has two copies. Each is overwritten in place, which needs no free space, and synced before the other is touched.
-import { constants } from 'node:fs';
-import { open, readFile } from 'node:fs/promises';
+
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from '../../codec/checksum.ts';
 import { CipherSeal } from '../../codec/encryption.ts';
 import { BlockyardError, show } from '../../core/errors.ts';
 import { KIB } from '../../core/units.ts';
-import { FILE_MODE, syncFolder, unlessMissing } from './io.ts';
+import { overwrite, syncFolder, unlessMissing } from './io.ts';
 
 export const MANIFEST_NAMES = ['blockyard.manifest', 'blockyard.manifest-copy'];
 const FORMAT_VERSION = 1;
@@ -121,16 +121,5 @@ export class Manifest {
 
   #keyError(problem: string): BlockyardError {
     return new BlockyardError('ERR_ENCRYPTION_KEY', `The store in ${show(this.#dir)} ${problem}.`);
-  }
-}
-
-/** Writes over the start of a file and syncs it. The file is never truncated, so it keeps its space. */
-export async function overwrite(path: string, bytes: Uint8Array): Promise<void> {
-  const file = await open(path, constants.O_WRONLY | constants.O_CREAT, FILE_MODE);
-  try {
-    await file.writeFile(bytes);
-    await file.datasync();
-  } finally {
-    await file.close();
   }
 }

@@ -1,11 +1,11 @@
-import { closeSync, existsSync, openSync, rmSync, statfsSync } from 'node:fs';
+import { existsSync, rmSync, statfsSync } from 'node:fs';
 import { lstat, mkdir, mkdtemp, readdir, rm, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignore } from '../../core/async.ts';
 import { BlockyardError, show } from '../../core/errors.ts';
 import { isDataName } from './file-names.ts';
 import { FolderLock, LOCK_NAME } from './folder-lock.ts';
-import { FILE_MODE, FOLDER_MODE, unlessMissing } from './io.ts';
+import { createEmptyFile, FOLDER_MODE, unlessMissing } from './io.ts';
 
 const PREFIX = 'blockyard-scratch-';
 export const SCRATCH_NAME = new RegExp(`^${PREFIX}[0-9A-Za-z]{6}$`);
@@ -73,11 +73,6 @@ export class ScratchFolders {
     this.#folders.set(parent, folder);
     return folder;
   }
-}
-
-export function createEmptyFile(path: string): string {
-  closeSync(openSync(path, 'wx', FILE_MODE));
-  return path;
 }
 
 async function createFolder(parent: string): Promise<Folder> {

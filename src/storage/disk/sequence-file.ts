@@ -1,8 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { crc32 } from '../../codec/checksum.ts';
 import { DiskFile, type FileContext } from './disk-file.ts';
-import { unlessMissing } from './io.ts';
-import { overwrite } from './manifest.ts';
+import { overwrite, unlessMissing } from './io.ts';
 
 export const SEQUENCE_NAME = 'sequence';
 const VALUE_BYTES = 8;

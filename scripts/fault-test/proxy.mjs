@@ -6,7 +6,7 @@ import { connect, createServer } from 'node:net';
  * had it restarts.
  */
 const { pid } = process;
-export const OWN_HOST =
+const OWN_HOST =
   process.platform === 'linux' ? `127.${64 + (pid >> 16)}.${(pid >> 8) & 255}.${pid & 255}` : '127.0.0.1';
 
 const givenOut = new Set();

@@ -10,13 +10,14 @@ import {
   eventually,
   joinAudited,
   KIB,
+  MAIN,
   MIB,
   openAudited,
   openMaster,
   range,
   tempDir,
 } from '../helpers/index.ts';
-import { MAIN, run, runJson, start, WITH_SECRET } from './support.ts';
+import { run, runJson, start, WITH_SECRET } from './support.ts';
 
 const TARGETS = {
   async '--address'() {

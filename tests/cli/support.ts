@@ -1,12 +1,11 @@
 // Runs the built command as real processes.
+
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
 import { freeAddress } from '../cluster/support.ts';
-import { atEnd, eventually, SECRET, tempDir } from '../helpers/index.ts';
+import { atEnd, eventually, MAIN, SECRET, tempDir } from '../helpers/index.ts';
 
-export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 export const WITH_SECRET = { BLOCKYARD_SECRET: SECRET };
 
 interface Options {

@@ -4,6 +4,7 @@ import { freeAddress, startProxy } from '../../scripts/fault-test/proxy.mjs';
 import type { ErrorCode, ReplicationPolicy, Store, StoreOptions } from '../../src/index.ts';
 import { atEnd, eventually, filesIn, flip, SECRET, startScript, tempDir } from '../helpers/index.ts';
 
+export { expectBytes } from '../helpers/index.ts';
 export { freeAddress };
 
 export const coded = (code: ErrorCode) => ({ code });
@@ -13,7 +14,7 @@ export const idsOf = (nodes: readonly { id: string }[]) => nodes.map(({ id }) =>
 export const lastingMaster = async () => ({ listen: await freeAddress(), dir: tempDir() });
 
 /** Takes peers in the order of their racks' names, so that a test knows where each copy goes. */
-export const byRackName: ReplicationPolicy = {
+const byRackName: ReplicationPolicy = {
   prioritize: (peers) => peers.toSorted((a, b) => (a.rack ?? 'z').localeCompare(b.rack ?? 'z')),
 };
 
@@ -47,11 +48,6 @@ export function untilCopies(node: Store, count: number): Promise<void> {
 export async function leave(master: Store, node: Store): Promise<void> {
   await node.close();
   await untilState(master, node, 'gone');
-}
-
-/** `toEqual` takes seconds over a few MiB. */
-export function expectBytes(actual: unknown, expected: Buffer): void {
-  expect(Buffer.isBuffer(actual) && actual.equals(expected), 'the same bytes').toBe(true);
 }
 
 /** Copies the files of a folder that is open, as a snapshot of its disk would. */

@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { MAX_BATCH_RECORDS } from '../../src/core/batches.ts';
 import { Records } from '../../src/core/records.ts';
+import { range } from '../helpers/data.mjs';
 
-const range = (length: number) => Array.from({ length }, (_, i) => i);
 const coded = (code: string) => expect.objectContaining({ code });
 
 async function* later<T>(items: Iterable<T>): AsyncGenerator<T> {

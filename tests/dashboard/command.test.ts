@@ -2,8 +2,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { expect, test } from 'vitest';
-import { atEnd, openMaster, SECRET, tempDir } from '../helpers/index.ts';
-import { MAIN } from '../spark/command.ts';
+import { atEnd, MAIN, openMaster, SECRET, tempDir } from '../helpers/index.ts';
 import { ask, openDashboard, TOKEN } from './support.ts';
 
 const serveArgs = (dashboard: string) => [

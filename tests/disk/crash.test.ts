@@ -1,22 +1,9 @@
 import fs from 'node:fs';
 import { afterEach, expect, test, vi } from 'vitest';
 import { DiskFile } from '../../src/storage/disk/disk-file.ts';
+import { ENCRYPTION_KEY, filesIn, flip, range, seeded, snapshot, tempDir } from '../helpers/index.ts';
 import { KEY_COUNT, sizeAt, writeIdAt } from './fixtures/plan.mjs';
-import {
-  audit,
-  bytesFor,
-  filesIn,
-  flip,
-  KEY,
-  open,
-  range,
-  reopen,
-  restore,
-  seeded,
-  snapshot,
-  start,
-  tempDir,
-} from './helpers.ts';
+import { audit, bytesFor, open, reopen, restore, start } from './support.ts';
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -42,7 +29,7 @@ test.each([
       }
       expect(untilKill).toBeLessThanOrEqual(0);
 
-      const owner = await open({ ...options, encryptionKey: isEncrypted ? KEY : undefined });
+      const owner = await open({ ...options, encryptionKey: isEncrypted ? ENCRYPTION_KEY : undefined });
       expect(owner.disk.sequence).toBeGreaterThanOrEqual(sequence);
       for (const key of range(KEY_COUNT)) {
         const found = await owner.check(`${key}`);

@@ -1,25 +1,13 @@
 import { appendFileSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import {
-  bytesFor,
-  filesIn,
-  flip,
-  KEY,
-  Owner,
-  open,
-  range,
-  reopen,
-  restore,
-  seeded,
-  snapshot,
-  tempDir,
-} from './helpers.ts';
+import { ENCRYPTION_KEY, filesIn, flip, range, seeded, snapshot, tempDir } from '../helpers/index.ts';
+import { bytesFor, Owner, open, reopen, restore } from './support.ts';
 
 const CORRUPT = 'ERR_BLOCK_CORRUPT';
 const SEALS = [
   ['checksummed', {}],
-  ['encrypted', { encryptionKey: KEY }],
+  ['encrypted', { encryptionKey: ENCRYPTION_KEY }],
 ];
 
 async function inspect(options) {
@@ -194,7 +182,7 @@ describe.each(SEALS)('%s', (_, settings) => {
 
 test('an encrypted store shows no id, content, extras or state, and never seals the same bytes alike', async () => {
   const dir = tempDir();
-  const owner = await open({ dir, encryptionKey: KEY });
+  const owner = await open({ dir, encryptionKey: ENCRYPTION_KEY });
   const secret = 'top-secret';
   await owner.disk.writeState({ secret });
   await owner.put(secret, 1, Buffer.alloc(1000, secret), { note: secret });
@@ -205,7 +193,7 @@ test('an encrypted store shows no id, content, extras or state, and never seals 
   // Two stores restored from one backup write to the same position of the same file.
   const tails = [];
   for (const copy of range(2).map(() => restore(tempDir(), snapshot(dir)))) {
-    await (await open({ dir: copy, encryptionKey: KEY })).put('same', 3, 1000);
+    await (await open({ dir: copy, encryptionKey: ENCRYPTION_KEY })).put('same', 3, 1000);
     const segments = filesIn(copy, /\.segment$/);
     expect(segments).toHaveLength(1);
     tails.push(readFileSync(segments[0]).subarray(-500, -400));

@@ -5,7 +5,8 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { BlockInfo } from '../../src/storage/block-info.ts';
 import { Descriptors } from '../../src/storage/disk/descriptors.ts';
 import { DiskFile } from '../../src/storage/disk/disk-file.ts';
-import { audit, bytesFor, bytesIn, filesIn, KEY, open, range, reopen, seeded, tempDir } from './helpers.ts';
+import { bytesIn, ENCRYPTION_KEY, filesIn, range, seeded, tempDir } from '../helpers/index.ts';
+import { audit, bytesFor, open, reopen } from './support.ts';
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -72,7 +73,7 @@ test('a block that is saved again, even after being freed, has one record throug
 
 test.each([
   ['plain', {}],
-  ['compressed and encrypted', { compression: 'lz4', encryptionKey: KEY }],
+  ['compressed and encrypted', { compression: 'lz4', encryptionKey: ENCRYPTION_KEY }],
 ])('%s: a file written in any pieces from one reused buffer reads back in any ranges', async (_, settings) => {
   const owner = await open({ ...settings, spillDirs: [tempDir()] });
   const random = seeded(5);

@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { crc32 } from '../../src/codec/checksum.ts';
-import { filesIn, fixture, flip, KEY, open, range, reopen, snapshot, start, tempDir } from './helpers.ts';
+import { ENCRYPTION_KEY, filesIn, flip, range, snapshot, tempDir } from '../helpers/index.ts';
+import { fixture, open, reopen, start } from './support.ts';
 
 const LOCKED = { code: 'ERR_STORE_LOCKED' };
 const NAMESPACES = ['unshare', '-rnpf', '--kill-child'];
@@ -117,9 +118,9 @@ describe('a folder is refused untouched', () => {
   });
 
   test.each([
-    ['wrong', KEY, Buffer.alloc(32, 8)],
-    ['missing', KEY, undefined],
-    ['unexpected', undefined, KEY],
+    ['wrong', ENCRYPTION_KEY, Buffer.alloc(32, 8)],
+    ['missing', ENCRYPTION_KEY, undefined],
+    ['unexpected', undefined, ENCRYPTION_KEY],
   ])('if the key is %s', async (_, createdWith, encryptionKey) => {
     const dir = await closedStore({ encryptionKey: createdWith });
     await expectRefusedUntouched({ dir, encryptionKey }, 'ERR_ENCRYPTION_KEY');

@@ -1,22 +1,8 @@
-import { spawnSync } from 'node:child_process';
-import { tmpdir } from 'node:os';
 import { expect, test } from 'vitest';
-import { start, tempDir } from './helpers.ts';
+import { mayMount, tempDir, withSmallDisk } from '../helpers/index.ts';
+import { start } from './support.ts';
 
-/** Runs a command with a small file system on `path`, which only that command can see. */
-const withSmallDisk = (path) => [
-  'unshare',
-  '-rm',
-  'sh',
-  '-c',
-  'mount -t tmpfs -o size=4m none "$0" && exec "$@"',
-  path,
-];
-
-const [command, ...args] = withSmallDisk(tmpdir());
-const mayMount = spawnSync(command, [...args, 'true']).status === 0;
-
-test.skipIf(!mayMount).each([
+test.skipIf(!mayMount()).each([
   ['a write is refused, changes nothing, and works once there is room', 'refusal'],
   ['reopening, removal, compaction and the state work without a free byte', 'removal'],
   ['evictable blocks make way, and no others', 'eviction'],

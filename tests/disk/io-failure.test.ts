@@ -1,7 +1,8 @@
 import fs from 'node:fs';
 import { afterEach, expect, test, vi } from 'vitest';
 import { DiskFile } from '../../src/storage/disk/disk-file.ts';
-import { audit, filesIn, open, range, reopen, tempDir } from './helpers.ts';
+import { filesIn, range, tempDir } from '../helpers/index.ts';
+import { audit, open, reopen } from './support.ts';
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -23,6 +24,14 @@ function failWrites(isDoomed, reachesFile = false) {
 
 const isMark = (length) => length === 8;
 const isRecord = (length) => length > 50;
+
+/** A put of 'a' whose record reaches the file, fails, and cannot be cut off again. */
+async function strandWrite(owner, writeId) {
+  failWrites(isRecord, true);
+  vi.spyOn(fs, 'ftruncateSync').mockImplementation(fail);
+  await expect(owner.put('a', writeId, 100)).rejects.toMatchObject(IO_ERROR);
+  vi.restoreAllMocks();
+}
 
 test.each([
   ['its write', () => failWrites(isRecord, true)],
@@ -47,10 +56,7 @@ test('a failed write that cannot be cut off is marked before the next change is 
   const options = { dir: tempDir() };
   let owner = await open(options);
   await owner.put('a', 1, 100);
-  failWrites(isRecord, true);
-  vi.spyOn(fs, 'ftruncateSync').mockImplementation(fail);
-  await expect(owner.put('a', 2, 100)).rejects.toMatchObject(IO_ERROR);
-  vi.restoreAllMocks();
+  await strandWrite(owner, 2);
   await owner.disk.erase(owner.index.get('a'));
   owner = await reopen(owner, options);
   expect(owner.index.size).toBe(0);
@@ -59,10 +65,7 @@ test('a failed write that cannot be cut off is marked before the next change is 
 test('a failed write that can be neither cut off nor marked loses to the next write of its key', async () => {
   const options = { dir: tempDir() };
   let owner = await open(options);
-  failWrites(isRecord, true);
-  vi.spyOn(fs, 'ftruncateSync').mockImplementation(fail);
-  await expect(owner.put('a', 1, 100)).rejects.toMatchObject(IO_ERROR);
-  vi.restoreAllMocks();
+  await strandWrite(owner, 1);
   failWrites(isMark);
   await owner.put('a', 2, 100);
   await owner.disk.close();
@@ -75,10 +78,7 @@ test('closing writes the marks that are owed', async () => {
   const options = { dir: tempDir() };
   let owner = await open(options);
   await owner.put('a', 1, 100);
-  failWrites(isRecord, true);
-  vi.spyOn(fs, 'ftruncateSync').mockImplementation(fail);
-  await expect(owner.put('a', 2, 100)).rejects.toMatchObject(IO_ERROR);
-  vi.restoreAllMocks();
+  await strandWrite(owner, 2);
   owner = await reopen(owner, options);
   expect(await owner.check('a')).toBe(1);
 });

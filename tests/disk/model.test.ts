@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { audit, bytesFor, KEY, open, range, reopen, seeded, tempDir } from './helpers.ts';
+import { ENCRYPTION_KEY, range, seeded, tempDir } from '../helpers/index.ts';
+import { audit, bytesFor, open, reopen } from './support.ts';
 
 const SIZES = [0, 1, 100, 100, 3000, 3000, 3000, 9000, 65_536, 65_537, 200_000];
 const KEYS = [...range(36).map((i) => `key-${i}`), '', '\0rdd_1_0', '../ü/😀', 'k'.repeat(1024)];
@@ -8,9 +9,9 @@ test.each([
   ['durable', true, {}],
   ['synced', true, { fsync: true }],
   ['compressed', true, { compression: 'lz4' }],
-  ['compressed and encrypted', true, { compression: 'snappy', encryptionKey: KEY }],
+  ['compressed and encrypted', true, { compression: 'snappy', encryptionKey: ENCRYPTION_KEY }],
   ['scratch', false, {}],
-  ['encrypted scratch', false, { encryptionKey: KEY }],
+  ['encrypted scratch', false, { encryptionKey: ENCRYPTION_KEY }],
 ])('%s: concurrent operations, compaction and reopening agree with a Map', async (name, isDurable, settings) => {
   const dir = tempDir();
   const options = { ...settings, maxBytes: 2_500_000, ...(isDurable ? { dir } : { spillDirs: [dir] }) };

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { audit, bytesFor, bytesIn, filesIn, open, range, reopen, seeded, tempDir } from './helpers.ts';
+import { bytesIn, filesIn, range, seeded, tempDir } from '../helpers/index.ts';
+import { audit, bytesFor, open, reopen } from './support.ts';
 
 const MAX_BYTES = 1024 * 1024;
 const FULL = { code: 'ERR_STORE_FULL' };

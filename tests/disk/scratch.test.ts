@@ -1,7 +1,8 @@
 import { chownSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { bytesFor, filesIn, open, range, start, tempDir } from './helpers.ts';
+import { filesIn, range, tempDir } from '../helpers/index.ts';
+import { bytesFor, open, start } from './support.ts';
 
 const DATA_NAME = `${'0'.repeat(24)}.block`;
 

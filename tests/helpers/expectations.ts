@@ -3,7 +3,7 @@ import { BlockyardError, type ErrorCode } from '../../src/index.ts';
 
 /** Like `toEqual`, which takes seconds over a few megabytes. */
 export function expectBytes(actual: unknown, expected: Uint8Array): void {
-  expect(actual).toBeInstanceOf(Uint8Array);
+  expect(actual).toBeInstanceOf(expected.constructor);
   expect((actual as Uint8Array).length, 'the length').toBe(expected.length);
   expect(Buffer.compare(actual as Uint8Array, expected), 'the bytes differ').toBe(0);
 }

@@ -5,6 +5,9 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { atEnd } from './scope.ts';
 
+/** The built `blockyard` command. */
+export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+
 /**
  * Runs a script, which gets `input` as JSON in its first argument and prints a line of JSON for each thing that it has
  * to say. It is killed when the test ends. `wrapper` is a command to run Node under.

@@ -2,7 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { MAIN, spawnService } from './command.ts';
+import { MAIN } from '../helpers/index.ts';
+import { spawnService } from './command.ts';
 import { dial, makeExecutor } from './fixtures.ts';
 
 function run(args: string[], env = {}) {

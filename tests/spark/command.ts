@@ -1,10 +1,9 @@
 // Runs the built `blockyard shuffle-service` as a real process.
+
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
-
-export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+import { MAIN } from '../helpers/index.ts';
 
 export async function spawnService(args: string[], env: Record<string, string> = {}) {
   const child = spawn(process.execPath, [MAIN, 'shuffle-service', '--metrics-port', '0', ...args], {

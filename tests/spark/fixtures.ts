@@ -2,17 +2,11 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { onTestFinished, vi } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { pathOf } from '../../src/spark/files/layout.ts';
 import { ExternalShuffleService, type ShuffleServiceOptions } from '../../src/spark/shuffle-service.ts';
+import { bytesFor } from '../helpers/index.ts';
 import { Client } from './client.ts';
-
-/** Bytes that follow from a block's id, so that any reader can tell a wrong answer. */
-export function bytesFor(id: string, sizeBytes: number): Buffer {
-  return createHash('shake128', { outputLength: sizeBytes }).update(id).digest();
-}
-
-export const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 30_000 });
 
 export function entries(values: number[]): Buffer {
   return Buffer.from(BigInt64Array.from(values, BigInt).buffer).swap64();

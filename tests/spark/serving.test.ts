@@ -17,7 +17,8 @@ import { KIB, MIB } from '../../src/core/units.ts';
 import { DiskCalls } from '../../src/spark/files/disk-calls.ts';
 import { pathOf } from '../../src/spark/files/layout.ts';
 import { Cause } from '../../src/spark/protocol/messages.ts';
-import { bytesFor, digests, entries, eventually, makeExecutor, setUp, startService } from './fixtures.ts';
+import { bytesFor, eventually } from '../helpers/index.ts';
+import { digests, entries, makeExecutor, setUp, startService } from './fixtures.ts';
 
 const FETCH = { type: 'FetchShuffleBlocks', shuffleId: 0, batchFetchEnabled: false };
 

@@ -9,7 +9,7 @@ import { CHECKSUMS, checksumOf } from '../../src/spark/files/checksums.ts';
 import { pathOf } from '../../src/spark/files/layout.ts';
 import { encodeFrame, FrameDecoder } from '../../src/spark/protocol/frames.ts';
 import { authMessages, blockMessages, Cause, isPushMessage } from '../../src/spark/protocol/messages.ts';
-import { bytesFor } from './fixtures.ts';
+import { bytesFor } from '../helpers/index.ts';
 import samples from './samples.json' with { type: 'json' };
 
 const PUSH = /^(PushBlockStream|FinalizeShuffleMerge|FetchShuffleBlockChunks|RemoveShuffleMerge)/;

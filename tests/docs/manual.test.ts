@@ -1,18 +1,9 @@
 import { execFile } from 'node:child_process';
-import {
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { tempDir } from '../helpers/index.ts';
 
 const read = (file) => readFileSync(file, 'utf8');
 const docs = readdirSync('docs', { recursive: true }).map((name) => join('docs', name));
@@ -30,8 +21,7 @@ function programsOf(page) {
 }
 
 function projectWith(files) {
-  const folder = mkdtempSync(join(tmpdir(), 'guide-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const folder = tempDir();
   mkdirSync(join(folder, 'node_modules'));
   symlinkSync(resolve('.'), join(folder, 'node_modules/blockyard'));
   for (const name of ['piscina', 'keyv', 'cache-manager']) {
@@ -51,9 +41,18 @@ describe.each(pages.filter((page) => /README|guides|keyv|observability/.test(pag
   });
 });
 
+function anchorsOf(page) {
+  const headings = [...read(page).matchAll(/^#+ (.*)$/gm)].map(([, heading]) => heading.toLowerCase());
+  return headings.map((heading) => heading.replace(/[^\w -]/g, '').replaceAll(' ', '-'));
+}
+
 test.each(pages)('the links in %s lead somewhere', (page) => {
-  const links = [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, path]) => join(dirname(page), path));
-  expect(links.filter((path) => !existsSync(path))).toEqual([]);
+  const isBroken = ([, path, anchor]) => {
+    const target = path === '' ? page : join(dirname(page), path);
+    return !existsSync(target) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
+  };
+  const links = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)];
+  expect(links.filter(isBroken).map(([link]) => link)).toEqual([]);
 });
 
 test('the architecture names files that exist', () => {

@@ -12,7 +12,7 @@ import { encodeFrame } from '../../src/spark/protocol/frames.ts';
 import { authMessages, blockMessages } from '../../src/spark/protocol/messages.ts';
 import { eventually } from '../helpers/index.ts';
 import { EXECUTOR } from './client.ts';
-import { digests, entries, makeExecutor, setUp, startService } from './fixtures.ts';
+import { digests, entries, makeExecutor, setUp, startService } from './support.ts';
 
 const SECRET = 'a secret of more than fifty-seven bytes, which SASL breaks into lines: é';
 const FETCH = { type: 'FetchShuffleBlocks', shuffleId: 0, batchFetchEnabled: false };

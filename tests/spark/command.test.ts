@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { MAIN } from '../helpers/index.ts';
 import { spawnService } from './command.ts';
-import { dial, makeExecutor } from './fixtures.ts';
+import { dial, makeExecutor } from './support.ts';
 
 function run(args: string[], env = {}) {
   return spawnSync(process.execPath, [MAIN, ...args], { env, encoding: 'utf8', timeout: 60_000 });

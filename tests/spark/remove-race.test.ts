@@ -3,7 +3,7 @@ import { unlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { Roots } from '../../src/spark/files/roots.ts';
-import { makeExecutor } from './fixtures.ts';
+import { makeExecutor } from './support.ts';
 
 vi.mock('node:fs/promises', async (original) => {
   const real = await original();

@@ -18,7 +18,7 @@ import { DiskCalls } from '../../src/spark/files/disk-calls.ts';
 import { pathOf } from '../../src/spark/files/layout.ts';
 import { Cause } from '../../src/spark/protocol/messages.ts';
 import { bytesFor, eventually } from '../helpers/index.ts';
-import { digests, entries, makeExecutor, setUp, startService } from './fixtures.ts';
+import { digests, entries, makeExecutor, setUp, startService } from './support.ts';
 
 const FETCH = { type: 'FetchShuffleBlocks', shuffleId: 0, batchFetchEnabled: false };
 

@@ -84,6 +84,15 @@ test('an event is published once, by the master, however many stores of the proc
   expect(events.filter(({ name }) => name === 'blockRemoved')).toHaveLength(1);
 });
 
+test("a member's puts and reads name the block, not its copy", async () => {
+  const [, member] = await openCluster(2);
+  const [puts, reads] = [listenTo('put'), listenTo('read')];
+  await member.put('a@b', 1);
+  await member.get('a@b');
+  await member.get('c@d');
+  expect([...puts, ...reads].map(({ id }) => id)).toEqual(['a@b', 'a@b', 'c@d']);
+});
+
 test('a subscriber may call the store, even on the block that it is told of', async () => {
   const store = await openAudited();
   await store.put('k', 'old');

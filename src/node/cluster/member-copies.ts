@@ -10,7 +10,7 @@ import { CopyReporter } from './copy-reporter.ts';
 
 /** A member's storage names each copy by its id and write id, so that a new one can stand beside the old. */
 const storageKeyOf = (key: BlockKey, writeId: number): string => `${key}@${writeId}`;
-export const blockKeyOf = ({ key }: BlockInfo): BlockKey => key.slice(0, key.lastIndexOf('@'));
+export const blockKeyOf = ({ key }: Pick<BlockInfo, 'key'>): BlockKey => key.slice(0, key.lastIndexOf('@'));
 
 interface Unsettled {
   readonly block: BlockInfo;
@@ -30,6 +30,7 @@ export class MemberCopies extends LocalCopies {
 
   constructor(nodeId: string, storage: BlockStorage) {
     super(nodeId, storage);
+    storage.counters.nameCopiesBy((key) => blockKeyOf({ key }));
     this.reporter = new CopyReporter({
       describe: (block) => this.describe(block),
       onVerdict: async (reports, garbage) => {

@@ -75,23 +75,30 @@ export function andFinally<T>(use: () => MaybePromise<T>, cleanUp: () => void): 
   }
 }
 
-/** Runs `use` with a signal that aborts when either does. Unlike `AbortSignal.any`, it leaves nothing on them. */
+/** Runs `use` with a new signal that aborts when any of these does. Unlike `AbortSignal.any`, it leaves nothing on them. */
+export async function withOwnSignal<T>(
+  sources: readonly (AbortSignal | undefined)[],
+  use: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  for (const source of sources) source?.throwIfAborted();
+  const controller = new AbortController();
+  const onAbort = () => controller.abort(sources.find((source) => source?.aborted)?.reason);
+  for (const source of sources) source?.addEventListener('abort', onAbort);
+  try {
+    return await use(controller.signal);
+  } finally {
+    for (const source of sources) source?.removeEventListener('abort', onAbort);
+  }
+}
+
+/** The same for work that leaves no listener behind, which can make do with `first` alone. A new signal is slow to make. */
 export async function withEither<T>(
   first: AbortSignal,
   second: AbortSignal | undefined,
   use: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   first.throwIfAborted();
-  if (second === undefined) return use(first);
-  second.throwIfAborted();
-  const controller = new AbortController();
-  const onAbort = () => controller.abort(first.aborted ? first.reason : second.reason);
-  for (const signal of [first, second]) signal.addEventListener('abort', onAbort);
-  try {
-    return await use(controller.signal);
-  } finally {
-    for (const signal of [first, second]) signal.removeEventListener('abort', onAbort);
-  }
+  return second === undefined ? use(first) : withOwnSignal([first, second], use);
 }
 
 /** What `work` gives, or `undefined` if that takes longer than `waitMs`. The wait does not keep the process alive. */

@@ -1,4 +1,4 @@
-import { abortable, type MaybePromise, withEither } from '../core/async.ts';
+import { abortable, type MaybePromise, withOwnSignal } from '../core/async.ts';
 import type { BlockKey } from '../core/block-id.ts';
 import type { WritePolicy } from '../core/blocks.ts';
 import { hasCode } from '../core/errors.ts';
@@ -19,7 +19,8 @@ export async function getOrCompute(
 ): Promise<unknown> {
   let lookup = await lookUp(context, key, policy.signal);
   if (lookup.isFound) return lookup.value;
-  return withEither(context.closed, policy.signal, async (signal) => {
+  // A signal of the build's own, so that the listeners it adds do not pile up on the store's.
+  return withOwnSignal([context.closed, policy.signal], async (signal) => {
     while (!lookup.isFound) {
       const claim = await context.blocks.directory.claim(key, lookup.unreadableWriteId, signal);
       if (claim !== undefined) {
@@ -52,8 +53,8 @@ async function buildAndStore(
   policy: WritePolicy,
   signal: AbortSignal,
 ) {
-  // A signal of the build's own, so that the listeners it adds do not pile up on the store's.
-  const value = await withEither(signal, new AbortController().signal, async (own) => abortable(build(own), own));
+  signal.throwIfAborted();
+  const value = await abortable(build(signal), signal);
   try {
     if (value !== undefined) await putValue(context, key, value, policy);
   } catch (error) {

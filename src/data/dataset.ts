@@ -1,9 +1,10 @@
 import { withEither } from '../core/async.ts';
 import { type BlockKey, datasetKey, showKey } from '../core/block-id.ts';
 import type { WritePolicy } from '../core/blocks.ts';
-import { checkInteger, checkOptions } from '../core/checks.ts';
+import { checkInteger } from '../core/checks.ts';
 import { BlockyardError, show } from '../core/errors.ts';
 import { Records } from '../core/records.ts';
+import { NO_OPTIONS, signalOf, type WaitOptions } from '../core/wait-options.ts';
 import type { DataContext } from './context.ts';
 import { type Manifest, PartitionWriter, partitionKey } from './partition-writer.ts';
 import { readRecords } from './record-blocks.ts';
@@ -31,23 +32,23 @@ export class Dataset<T> {
   }
 
   /** Every record, in order. A read that has begun finishes even if the dataset is replaced or removed. */
-  values(options: { readonly signal?: AbortSignal } = {}): Records<T> {
-    checkOptions('values', options, ['signal']);
-    return Records.fromBatches(this.#read(0, this.partitions, options.signal));
+  values(options: WaitOptions = NO_OPTIONS): Records<T> {
+    const signal = signalOf('values', options);
+    return Records.fromBatches(this.#read(0, this.partitions, signal));
   }
 
   /** The records of one partition, counted from 0. */
-  partition(index: number, options: { readonly signal?: AbortSignal } = {}): Records<T> {
-    checkOptions('partition', options, ['signal']);
+  partition(index: number, options: WaitOptions = NO_OPTIONS): Records<T> {
+    const signal = signalOf('partition', options);
     checkInteger('index', index, 0, this.partitions - 1);
-    return Records.fromBatches(this.#read(index, index + 1, options.signal));
+    return Records.fromBatches(this.#read(index, index + 1, signal));
   }
 
   /** Removes the dataset. False if it had been removed or replaced already. */
-  async unpersist(options: { readonly signal?: AbortSignal } = {}): Promise<boolean> {
-    checkOptions('unpersist', options, ['signal']);
+  async unpersist(options: WaitOptions = NO_OPTIONS): Promise<boolean> {
+    const signal = signalOf('unpersist', options);
     this.#context.closed.throwIfAborted();
-    return this.#context.blocks.directory.removeOwner(this.rddId, options.signal);
+    return this.#context.blocks.directory.removeOwner(this.rddId, signal);
   }
 
   async *#read(start: number, end: number, signal: AbortSignal | undefined): AsyncGenerator<T[]> {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { indexOf } from '../../src/data/references.ts';
+import { indexOf } from '../../src/data/index-cache.ts';
 import { range } from '../helpers/index.ts';
 
 /** Reads the indexes of `ids` in turn, each of `segments` lengths, and gives the ids whose index had to be sent. */

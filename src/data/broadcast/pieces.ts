@@ -10,7 +10,8 @@ import { inLanes } from '../../core/lanes.ts';
 import { inRandomOrder } from '../../core/random-order.ts';
 import { MIB } from '../../core/units.ts';
 import type { DataContext } from '../context.ts';
-import { type Description, gone, type Index, publish, type Reference } from '../references.ts';
+import type { Index } from '../index-cache.ts';
+import { type Description, gone, publish, type Reference } from '../references.ts';
 
 /** Spark's `broadcast.blockSize`. */
 export const PIECE_BYTES = 4 * MIB;

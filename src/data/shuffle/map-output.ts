@@ -6,7 +6,7 @@ import { BlockyardError } from '../../core/errors.ts';
 import type { Pages } from '../../core/pages.ts';
 import { type MergeLimits, runSizesFor } from '../../operators/runs.ts';
 import type { DataContext } from '../context.ts';
-import { indexOf } from '../references.ts';
+import { indexOf } from '../index-cache.ts';
 import type { Shuffle } from './shuffle.ts';
 
 /** The master keeps the length of each segment of a shuffle, and sends them to a reader in one message. */

@@ -40,6 +40,19 @@ export class FrameReader {
     return this.#position === this.#end;
   }
 
+  /** What `decode` makes of each frame, whose bytes it must not keep. The reader is closed at the end. */
+  async *map<T>(decode: (frame: Buffer) => T): AsyncGenerator<T> {
+    try {
+      while (!this.isDone) {
+        const frame = this.next();
+        if (frame === undefined) await this.fill();
+        else yield decode(frame);
+      }
+    } finally {
+      this.close();
+    }
+  }
+
   /** The next frame, good until the next `await`, or `undefined` if `fill` must be awaited first. */
   next(): Buffer | undefined {
     const header = this.#peek(FRAME_HEADER_BYTES);

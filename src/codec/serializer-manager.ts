@@ -6,7 +6,7 @@ import { corrupt } from './corrupt.ts';
 import { FRAME_HEADER_BYTES, FrameReader, frameLength } from './frames.ts';
 import { afterLabel } from './plugin.ts';
 import { UserSerializer } from './user-serializer.ts';
-import { type Binary, bytesOf, wrapBytes } from './values/binary.ts';
+import { type Binary, rawBytesOf, wrapBytes } from './values/binary.ts';
 import { checkValue, suggestsExtras } from './values/check-value.ts';
 import { Encoder } from './values/encoder.ts';
 import { MAX_VALUE_BYTES } from './values/format.ts';
@@ -46,7 +46,7 @@ export class SerializerManager {
 
   /** A view of the caller's own memory for a raw encoding, and otherwise fresh bytes. */
   encode(value: unknown, encoding: Encoding): Uint8Array {
-    if (isRaw(encoding)) return bytesOf(value as Binary);
+    if (isRaw(encoding)) return rawBytesOf(value as Binary);
     const out = Encoder.acquire(true);
     try {
       this.#startValues(out, Layout.Value);
@@ -109,16 +109,7 @@ export class SerializerManager {
 
   /** The records of each frame from `start` up to `end`. The caller still has to release the buffer. */
   async *readBatches(buffer: ManagedBuffer, start = 0, end = buffer.sizeBytes): AsyncGenerator<unknown[]> {
-    const frames = new FrameReader(buffer, start, end);
-    try {
-      while (!frames.isDone) {
-        const frame = frames.next();
-        if (frame === undefined) await frames.fill();
-        else yield this.decodeFrame(frame);
-      }
-    } finally {
-      frames.close();
-    }
+    yield* new FrameReader(buffer, start, end).map((frame) => this.decodeFrame(frame));
   }
 
   /** Writes a frame's body, and gives the number of records in it: 0 if they must be written one by one. */

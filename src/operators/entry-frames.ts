@@ -105,16 +105,8 @@ export class FrameEncoder {
 }
 
 /** The entries of each frame. They never refer to the reader's bytes. */
-export async function* readFrames<V>(serializers: SerializerManager, frames: FrameReader): AsyncGenerator<Entries<V>> {
-  try {
-    while (!frames.isDone) {
-      const frame = frames.next();
-      if (frame === undefined) await frames.fill();
-      else yield decodeFrame(serializers, frame.subarray(FRAME_HEADER_BYTES));
-    }
-  } finally {
-    frames.close();
-  }
+export function readFrames<V>(serializers: SerializerManager, frames: FrameReader): AsyncGenerator<Entries<V>> {
+  return frames.map((frame) => decodeFrame<V>(serializers, frame.subarray(FRAME_HEADER_BYTES)));
 }
 
 /** The entries of one frame, given without its size. */

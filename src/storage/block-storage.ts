@@ -15,7 +15,7 @@ import { DiskStore, type DiskStoreOptions } from './disk/disk-store.ts';
 import { EvictableBlocks } from './evictable-blocks.ts';
 import { Evictions } from './evictions.ts';
 import { LiveBlockReader, StoredBlockReader } from './local-readers.ts';
-import { isLive, MemoryStore } from './memory-store.ts';
+import { isLiveEntry, MemoryStore } from './memory-store.ts';
 import type { Staged } from './staging.ts';
 
 /** Where a copy is, as bits. Zero means that there is no copy. */
@@ -99,13 +99,14 @@ export class BlockStorage {
     }
     this.counters.countRead(block.key, 'memory', block.sizeBytes);
     this.memory.touch(block);
-    return isLive(entry) ? new LiveBlockReader(block, entry.objects) : new StoredBlockReader(this, block);
+    return isLiveEntry(entry) ? new LiveBlockReader(block, entry.objects) : new StoredBlockReader(this, block);
   }
 
   /** The caller holds a read lock. */
   read(block: BlockInfo, position: number, target: Buffer): MaybePromise<void> {
     if (this.#isClosed) throw storeClosed();
-    if (block.memory !== undefined && !isLive(block.memory)) return this.memory.read(block.memory, position, target);
+    if (block.memory !== undefined && !isLiveEntry(block.memory))
+      return this.memory.read(block.memory, position, target);
     const shelter = this.shelters.get(block);
     return shelter === undefined ? this.disk.read(block, position, target) : shelter.read(position, target);
   }

@@ -8,7 +8,7 @@ import type { MemoryPool } from '../memory/memory-pool.ts';
 import type { BlockInfo, MemoryEntry } from './block-info.ts';
 import type { BlockStorage } from './block-storage.ts';
 import { MAX_INLINE_BYTES } from './disk/disk-store.ts';
-import { isLive } from './memory-store.ts';
+import { isLiveEntry } from './memory-store.ts';
 import { DiskStaging, type Staged } from './staging.ts';
 
 /** A write in progress that can move from memory to disk. */
@@ -196,7 +196,7 @@ export class Evictions {
   /** Readers of live objects have taken them already, so only bytes need a place. */
   async #shelter(victim: BlockInfo): Promise<void> {
     const { memory, disk, shelters, counters } = this.#storage;
-    if (victim.memory === undefined || isLive(victim.memory)) return;
+    if (victim.memory === undefined || isLiveEntry(victim.memory)) return;
     const run = disk.createRun();
     try {
       await memory.drain(victim.memory, victim.sizeBytes, (bytes) => run.write(bytes));

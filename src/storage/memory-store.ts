@@ -7,13 +7,13 @@ import type { MemoryPool } from '../memory/memory-pool.ts';
 import type { BlockInfo, LiveEntry, MemoryEntry } from './block-info.ts';
 import { EvictionPolicy } from './eviction-policy.ts';
 
-export function isLive(entry: MemoryEntry | undefined): entry is LiveEntry {
+export function isLiveEntry(entry: MemoryEntry | undefined): entry is LiveEntry {
   return typeof entry === 'object' && 'objects' in entry;
 }
 
-export function extentsOf(entry: MemoryEntry): readonly number[] {
+function extentsOf(entry: MemoryEntry): readonly number[] {
   if (typeof entry === 'number') return [entry];
-  return isLive(entry) ? [] : entry;
+  return isLiveEntry(entry) ? [] : entry;
 }
 
 export function entryOf(extents: readonly number[]): MemoryEntry {
@@ -43,13 +43,15 @@ export class MemoryStore {
   }
 
   poolOf(entry: MemoryEntry): MemoryPool {
-    return isLive(entry) ? this.manager.heap : this.manager.offHeap;
+    return isLiveEntry(entry) ? this.manager.heap : this.manager.offHeap;
   }
 
   /** The bytes charged for an entry. */
   sizeOf(entry: MemoryEntry): number {
     if (typeof entry === 'number') return this.arena.sizeOf(entry);
-    return isLive(entry) ? entry.estimatedBytes : entry.reduce((sum, extent) => sum + this.arena.sizeOf(extent), 0);
+    return isLiveEntry(entry)
+      ? entry.estimatedBytes
+      : entry.reduce((sum, extent) => sum + this.arena.sizeOf(extent), 0);
   }
 
   /** An entry that holds the content, or `undefined` if there is no room. */
@@ -78,7 +80,7 @@ export class MemoryStore {
   /** Frees an entry that is attached to no block. */
   free(entry: MemoryEntry): void {
     if (typeof entry === 'number') this.manager.free(entry, 'storage');
-    else if (isLive(entry)) this.manager.heap.refund('storage', entry.estimatedBytes);
+    else if (isLiveEntry(entry)) this.manager.heap.refund('storage', entry.estimatedBytes);
     else for (const extent of entry) this.manager.free(extent, 'storage');
   }
 
@@ -102,7 +104,7 @@ export class MemoryStore {
   }
 
   touch(block: BlockInfo): void {
-    (isLive(block.memory) ? this.#heapPolicy : this.#offHeapPolicy).touch(block);
+    (isLiveEntry(block.memory) ? this.#heapPolicy : this.#offHeapPolicy).touch(block);
   }
 
   isPinned({ memory }: BlockInfo): boolean {
@@ -137,7 +139,7 @@ export class MemoryStore {
 
   /** Gives an entry's bytes to `write` in order, holding them in place meanwhile. */
   async drain(entry: MemoryEntry, sizeBytes: number, write: (bytes: Uint8Array) => MaybePromise<void>): Promise<void> {
-    if (isLive(entry)) {
+    if (isLiveEntry(entry)) {
       for (const object of entry.objects) await write(object.encode());
       return;
     }

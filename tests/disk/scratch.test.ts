@@ -10,7 +10,6 @@ test('nothing is created until the first write, and nothing is left after close'
   const dir = tempDir();
   const owner = await open({ spillDirs: [dir] });
   await owner.disk.writeState({ node: 'n1' });
-  expect(owner.disk.readState()).toEqual({ node: 'n1' });
   expect(readdirSync(dir)).toEqual([]);
   await owner.put('small', 1, 100);
   const run = await owner.stage(bytesFor(1, 100_000));

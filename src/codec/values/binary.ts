@@ -36,7 +36,7 @@ export function isDetached(value: Binary): boolean {
 }
 
 /** The same memory, as bytes. */
-export function bytesOf(value: Binary): Uint8Array {
+export function rawBytesOf(value: Binary): Uint8Array {
   if (value instanceof Uint8Array) return value;
   if (!ArrayBuffer.isView(value)) return new Uint8Array(value);
   return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);

@@ -1,5 +1,5 @@
 // A row is one value behind a tag. It can hold anything that can be stored, and hands what is long to the columns.
-import { type Binary, bytesOf } from './binary.ts';
+import { type Binary, rawBytesOf } from './binary.ts';
 import { writeColumn } from './columns.ts';
 import type { Encoder } from './encoder.ts';
 import { extraKeysOf, symbolKeyOf } from './extras.ts';
@@ -135,7 +135,7 @@ function writeRegExp(out: Encoder, pattern: RegExp): void {
 }
 
 function writeBinary(out: Encoder, value: Binary): void {
-  const bytes = bytesOf(value);
+  const bytes = rawBytesOf(value);
   out.varint(bytes.length);
   out.raw(bytes);
 }

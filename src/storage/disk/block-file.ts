@@ -6,7 +6,7 @@ import { ManagedBuffer } from '../../core/managed-buffer.ts';
 import { KIB } from '../../core/units.ts';
 import type { DiskBlockManager } from './disk-block-manager.ts';
 import type { DiskFile } from './disk-file.ts';
-import { corrupt, throwCoded } from './io.ts';
+import { damagedFile, throwCoded } from './io.ts';
 
 export const CHUNK_BYTES = 64 * KIB;
 export const TABLE_ENTRY_BYTES = 4;
@@ -68,7 +68,7 @@ export class BlockFile extends ManagedBuffer {
         chunks.push(chunk);
         pieces.push(chunk.stored, chunk.trailer);
       }
-      if (!(await this.file.read(pieces, chunks[0].filePosition))) throw corrupt(this.file.path);
+      if (!(await this.file.read(pieces, chunks[0].filePosition))) throw damagedFile(this.file.path);
       for (const chunk of chunks) this.#deliver(chunk, position, target);
     }
   }
@@ -88,7 +88,7 @@ export class BlockFile extends ManagedBuffer {
 
   #deliver(chunk: Chunk, position: number, target: Buffer): void {
     const { start, sizeBytes, stored } = chunk;
-    if (!this.file.seal.open(stored, chunk.filePosition, chunk.trailer, 0)) throw corrupt(this.file.path);
+    if (!this.file.seal.open(stored, chunk.filePosition, chunk.trailer, 0)) throw damagedFile(this.file.path);
     if (chunk.isInPlace) return;
     const content = stored.length < sizeBytes ? this.#disk.compressor.decompress(stored, sizeBytes) : stored;
     const wanted = content.subarray(Math.max(0, position - start), position + target.length - start);
@@ -102,7 +102,7 @@ export class BlockFile extends ManagedBuffer {
     const trailer = Buffer.allocUnsafe(file.seal.trailerBytes);
     const tableAt = file.sizeBytes - table.length - trailer.length;
     const isWhole = (await file.read([table, trailer], tableAt)) && file.seal.open(table, tableAt, trailer, 0);
-    if (!isWhole) throw corrupt(file.path);
+    if (!isWhole) throw damagedFile(file.path);
     const positions = new Float64Array(count + 1);
     for (let index = 0; index < count; index++) {
       positions[index + 1] = positions[index] + table.readUInt32LE(index * TABLE_ENTRY_BYTES) + trailer.length;

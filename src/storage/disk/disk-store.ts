@@ -16,7 +16,7 @@ import { type BlockFileOptions, BlockFileWriter } from './block-file-writer.ts';
 import { Compactor } from './compactor.ts';
 import { DiskBlockManager, type DiskOptions } from './disk-block-manager.ts';
 import { DiskPace } from './disk-pace.ts';
-import { corrupt, throwCoded, unlessMissing } from './io.ts';
+import { damagedFile, throwCoded, unlessMissing } from './io.ts';
 import { ContentKind, Draft, type StoredRecord } from './record.ts';
 import { MAX_RECORD_BYTES, Recovery } from './recovery.ts';
 import { contentKindOf, isLive, segmentOf } from './segment.ts';
@@ -48,7 +48,6 @@ export class DiskStore implements Spill {
   readonly #evict: DiskStoreOptions['evict'];
   readonly #pace = new DiskPace();
   #damagedRecords = 0;
-  #scratchState: unknown;
   readonly #stateWrites = new Turns();
   #closing: Promise<void> | undefined;
 
@@ -80,20 +79,17 @@ export class DiskStore implements Spill {
     return this.#log.sequence;
   }
 
-  /** What `writeState` was last given, or `undefined`. */
+  /** What `writeState` was last given, or `undefined`. A scratch store keeps none. */
   readState(): unknown {
-    return this.#disk.folder ? this.#disk.folder.manifest.state : this.#scratchState;
+    return this.#disk.folder?.manifest.state;
   }
 
   /** Replaces the owner's small JSON document, atomically and synced. */
   async writeState(state: unknown): Promise<void> {
     const { activity, folder } = this.#disk;
     activity.checkOpen();
+    if (folder === undefined) return;
     const snapshot = structuredClone(state);
-    if (folder === undefined) {
-      this.#scratchState = snapshot;
-      return;
-    }
     const written = this.#stateWrites.take(() => folder.reserve.lendIfFull(() => folder.manifest.write(snapshot)));
     await activity.track(written).catch(throwCoded);
   }
@@ -176,7 +172,7 @@ export class DiskStore implements Spill {
     const end = position + target.length;
     assert(block.diskFile && kind !== ContentKind.Elsewhere && end <= block.sizeBytes, 'read what is not on disk');
     const stored = this.#readRecord(block)?.openInline();
-    if (stored === undefined) throw corrupt(block.diskFile.path);
+    if (stored === undefined) throw damagedFile(block.diskFile.path);
     const content = kind === ContentKind.Inline ? stored : this.#disk.compressor.decompress(stored, block.sizeBytes);
     copyBytes(target.length === content.length ? content : content.subarray(position, end), target, 0);
   }

@@ -36,7 +36,7 @@ export function throwCoded(error: unknown): never {
   throw new BlockyardError('ERR_IO', message, { cause: error });
 }
 
-export function corrupt(path: string): BlockyardError {
+export function damagedFile(path: string): BlockyardError {
   const message = `The data in ${show(path)} is damaged or missing. Write it again, or remove it.`;
   return new BlockyardError('ERR_BLOCK_CORRUPT', message);
 }

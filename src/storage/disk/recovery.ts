@@ -7,7 +7,7 @@ import { BlockFile } from './block-file.ts';
 import type { DiskBlockManager } from './disk-block-manager.ts';
 import { DiskFile } from './disk-file.ts';
 import { blockFileName, SEGMENT_NAME } from './file-names.ts';
-import { corrupt } from './io.ts';
+import { damagedFile } from './io.ts';
 import { MAX_SEGMENT_BYTES } from './quota.ts';
 import { ALIGNMENT, type Description, type FileReference, StoredRecord } from './record.ts';
 import { hasInlineContent, type Segment, segmentOf } from './segment.ts';
@@ -91,7 +91,7 @@ export class Recovery {
     const length = Math.min(segment.sizeBytes, MAX_RECORD_BYTES);
     if (this.#buffer.length < length) this.#buffer = Buffer.allocUnsafeSlow(Math.ceil(length / MIB) * MIB);
     const bytes = this.#buffer.subarray(0, length);
-    if (length > 0 && !(await segment.read([bytes], 0))) throw corrupt(segment.path);
+    if (length > 0 && !(await segment.read([bytes], 0))) throw damagedFile(segment.path);
     return bytes;
   }
 

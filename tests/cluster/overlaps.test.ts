@@ -20,13 +20,25 @@ import {
 import { deferred, pausing, restOf } from '../store/support.ts';
 import { freeAddress, holdersOf, inOrder, proxyTo, untilCopies } from './support.ts';
 
-/** A client that reaches the master through a proxy, and whose puts go to `node`, which has the most room. */
+/**
+ * A client whose puts go to `node`, which has the most room. The client reaches the master through `proxy`, the node
+ * reaches it through `nodeToMaster`, and both reach the node through `toNode`.
+ */
 async function openProxiedClient() {
-  const listen = await freeAddress();
-  const proxy = await proxyTo(listen);
-  const master = await openMaster({ listen, disk: '20MB' });
-  const node = await joinAudited(master, { disk: '200MB' });
-  return { proxy, master, node, client: await connectAudited(proxy, { sameHostSocket: false }) };
+  const [masterAddress, listen] = [await freeAddress(), await freeAddress()];
+  const [proxy, nodeToMaster, toNode] = await Promise.all([masterAddress, masterAddress, listen].map(proxyTo));
+  const master = await openMaster({ listen: masterAddress, disk: '20MB', sameHostSocket: false });
+  const options = { listen, advertise: toNode.address, disk: '200MB', sameHostSocket: false };
+  const node = await joinAudited(nodeToMaster, options);
+  return { proxy, nodeToMaster, toNode, master, node, client: await connectAudited(proxy, { sameHostSocket: false }) };
+}
+
+const CONTENT = bytesFor('a', 100 * KIB);
+
+/** A piece this large is staged at once, after which the master hears nothing of the stream until the commit. */
+async function* cutBeforeCommit(proxy, direction: 'up' | 'down') {
+  yield CONTENT;
+  proxy.setCut(true, [direction]);
 }
 
 const untilHeldBack = (proxy) => eventually(() => expect(proxy.heldBytes).toBeGreaterThan(0));
@@ -34,7 +46,7 @@ const untilHeldBack = (proxy) => eventually(() => expect(proxy.heldBytes).toBeGr
 test('a stream that began before its node was drained does not commit there', async () => {
   const [master, node] = await openCluster(2);
   await master.put('a', 'old');
-  const { source, paused, resume } = pausing([bytesFor('a', 100 * KIB)]);
+  const { source, paused, resume } = pausing([CONTENT]);
   const writing = node.putStream('a', source);
   await paused;
   await master.master.drain(node.id);
@@ -81,25 +93,45 @@ test('a copy that is still on its way to the master when its block is replaced d
 
 test('a copy that awaits its commit is kept, although its node reports all that it has meanwhile', async () => {
   const { proxy, node, client } = await openProxiedClient();
-  const content = bytesFor('a', 100 * KIB);
-  async function* cutBeforeCommit() {
-    // Large enough to be staged at once. After that the master hears nothing of it until the commit.
-    yield content;
-    proxy.setCut(true, ['up']);
-  }
-  const writing = client.putStream('a', cutBeforeCommit());
-  await untilCopies(node, 1);
+  const writing = client.putStream('a', cutBeforeCommit(proxy, 'up'));
+  await untilHeldBack(proxy);
   await node.master.registerBlockManager();
   proxy.setCut(false);
   await writing;
-  expectBytes(await client.get('a'), content);
+  expectBytes(await client.get('a'), CONTENT);
+});
+
+test('a copy that awaits its commit goes when its node loses the writer, and the commit is then refused', async () => {
+  const { proxy, toNode, node, client } = await openProxiedClient();
+  const writing = client.putStream('a', cutBeforeCommit(proxy, 'up'));
+  const refusal = expectCode(writing, 'ERR_REPLICATION');
+  await untilHeldBack(proxy);
+  await untilCopies(node, 1);
+  toNode.reset();
+  await untilCopies(node, 0);
+  proxy.setCut(false);
+  await refusal;
+  expect(await client.has('a')).toBe(false);
+});
+
+test('a copy goes although its node missed the removal, and rejoined before it heard of the commit', async () => {
+  const { proxy, nodeToMaster, master, node, client } = await openProxiedClient();
+  const writing = client.putStream('a', cutBeforeCommit(proxy, 'down'));
+  await eventually(async () => expect(await master.has('a')).toBe(true));
+  nodeToMaster.setCut(true);
+  await master.remove('a');
+  nodeToMaster.reset();
+  await node.has('a');
+  proxy.setCut(false);
+  await writing;
+  await untilCopies(node, 0);
 });
 
 test('a write cannot be committed on a later connection than the one that it began on', async () => {
   const { proxy, master, node, client } = await openProxiedClient();
   await client.put('a', 'old');
   expect(await holdersOf(master, 'a')).toEqual([node.id]);
-  const { source, paused, resume } = pausing([bytesFor('a', 100 * KIB)]);
+  const { source, paused, resume } = pausing([CONTENT]);
   const writing = client.putStream('a', source);
   await paused;
   proxy.reset();
@@ -133,10 +165,12 @@ test('a read of live objects that loses its holder does not go on in another enc
     deserialize: (bytes) => masked(bytes, bytes[0]).toString().slice(1),
   };
   const [master, ...holders] = await openCluster(3, (index) => ({ ...inOrder(index), serializer, memory: '64MB' }));
-  const records = range(20).map((index) => `${index}`.padEnd(300_000, '.'));
+  const records = range(30).map((index) => `${index}`.padEnd(300_000, '.'));
   await holders[0].putValues('a', records, { level: 'MEMORY_AND_DISK', replicas: 2 });
+  const sentBytes = () => Promise.all(holders.map(async (node) => (await node.stats()).sentBytes));
+  const before = await sentBytes();
   const reading = master.values('a')[Symbol.asyncIterator]();
   await reading.next();
-  for (const node of holders) if ((await node.stats()).sentBytes > 0) await node.close();
+  await holders[(await sentBytes()).findIndex((bytes, index) => bytes > before[index])].close();
   await expectCode(restOf(reading), 'ERR_FETCH_FAILED');
 });

@@ -1,13 +1,16 @@
+import { once } from 'node:events';
 import { openStore } from 'blockyard';
+import { dial, listen, send, startBareNode } from '../fixtures/bare-socket.mjs';
 import { key, LARGE, pinReader } from '../harness/blocks.mjs';
 import { secret, startNode } from '../harness/cluster.mjs';
-import { block, checksums, KIB } from '../harness/data.mjs';
-import { measure, median, rate, since, timed } from '../harness/measure.mjs';
+import { block, checksums, KIB, readOrder, touch } from '../harness/data.mjs';
+import { check, measure, median, rate, since, timed } from '../harness/measure.mjs';
 
 export const title = 'Between processes';
 export const description =
   'Two nodes on one machine. The plain rows use the same-host socket, and the `-tls` rows TCP with TLS. ' +
-  "Spark's and Valkey's traffic is not encrypted.";
+  "Spark's and Valkey's traffic is not encrypted. `bare` is the least that Node can do: blocks by number, " +
+  'over one socket of the same kind, with no master, frames or budget.';
 
 const SMALL = { count: 10_000, size: KIB };
 const LISTEN = '127.0.0.1:0';
@@ -25,6 +28,28 @@ async function remoteReader(options, shape) {
   return pinReader(store, checksums(shape.count, shape.size));
 }
 
+const bareSecret = ({ sameHostSocket }) => (sameHostSocket ? undefined : secret);
+
+/** The same step with nothing but a socket. Reads are asked for, and arrive, `batch` at a time. */
+async function bareReader(options, { count, size }, batch = 1) {
+  const sums = checksums(count, size);
+  const landing = Buffer.alloc(batch * size);
+  const reads = [];
+  function onBatch() {
+    for (const [at, { i, resolve }] of reads.splice(0, batch).entries()) {
+      check(touch(landing.subarray(at * size, (at + 1) * size)) === sums[i], 'block');
+      resolve();
+    }
+  }
+  const address = await startBareNode('holder', { count, size, secret: bareSecret(options) });
+  const socket = dial(address, () => landing, onBatch);
+  return (step) =>
+    new Promise((resolve) => {
+      if (reads.push({ i: readOrder(step, count), resolve }) % batch > 0) return;
+      socket.write(new Uint8Array(Uint32Array.from(reads.slice(-batch), ({ i }) => i).buffer));
+    });
+}
+
 async function putWithRemoteMaster(workload, options) {
   const { store } = await joinMaster(options);
   const { count, size } = SMALL;
@@ -35,8 +60,7 @@ async function putWithRemoteMaster(workload, options) {
   });
 }
 
-async function getLatency(workload, options) {
-  const read = await remoteReader(options, SMALL);
+async function getLatency(workload, read) {
   await measure(async () => {
     const micros = [];
     for (let step = 0; step < 2000; step++) {
@@ -48,8 +72,7 @@ async function getLatency(workload, options) {
   });
 }
 
-async function getRate(workload, options, { count, size }, width) {
-  const read = await remoteReader(options, { count, size });
+async function getRate(workload, { count, size }, width, read) {
   await measure(async () => [rate(workload, count, size, await timed(count, width, read))]);
 }
 
@@ -65,18 +88,47 @@ async function replicate(workload, options) {
   });
 }
 
+async function bareReplicate(workload, options) {
+  const { count, size } = LARGE;
+  const { address, accepted } = await listen(bareSecret(options));
+  await startBareNode('replica', { count, size, address });
+  const socket = await accepted;
+  const arena = Buffer.alloc(count * size);
+  async function put(i) {
+    const done = Promise.all([once(socket, 'data'), send(socket, block(i, size))]);
+    arena.set(block(i, size), i * size);
+    await done;
+  }
+  await measure(async () => [rate(workload, count, size, await timed(count, 1, put))]);
+}
+
+/** Blockyard's side, and that of `bare` if there is one. */
 const RUNS = {
-  'mem-put-1k-remote-master': putWithRemoteMaster,
-  'remote-get-1k': getLatency,
-  'remote-get-1k-x64': (workload, options) => getRate(workload, options, SMALL, 64),
-  'remote-get-4m': (workload, options) => getRate(workload, options, LARGE, 1),
-  'replicate-4m': replicate,
+  'mem-put-1k-remote-master': [putWithRemoteMaster],
+  'remote-get-1k': [
+    async (workload, options) => getLatency(workload, await remoteReader(options, SMALL)),
+    async (workload, options) => getLatency(workload, await bareReader(options, SMALL)),
+  ],
+  'remote-get-1k-x64': [
+    async (workload, options) => getRate(workload, SMALL, 64, await remoteReader(options, SMALL)),
+    async (workload, options) => getRate(workload, SMALL, 64, await bareReader(options, SMALL, 16)),
+  ],
+  'remote-get-4m': [
+    async (workload, options) => getRate(workload, LARGE, 1, await remoteReader(options, LARGE)),
+    async (workload, options) => getRate(workload, LARGE, 1, await bareReader(options, LARGE)),
+  ],
+  'replicate-4m': [replicate, bareReplicate],
 };
 
-export const scenarios = Object.entries(RUNS).flatMap(([name, run]) =>
+export const scenarios = Object.entries(RUNS).flatMap(([name, [ours, bare]]) =>
   [true, false].map((sameHostSocket) => {
     const workload = sameHostSocket ? name : `${name}-tls`;
-    return { workloads: [workload], run: () => run(workload, { memory: '2GB', secret, sameHostSocket }) };
+    const options = { memory: '2GB', secret, sameHostSocket };
+    return {
+      workloads: [workload],
+      run: () => ours(workload, options),
+      peers: bare && { bare: () => bare(workload, options) },
+    };
   }),
 );
 

@@ -101,7 +101,7 @@ export class TransferHost {
   offerBlock(reader: BlockReader): MaybePromise<BlockOffer | Reply<BlockOffer>> {
     const { sizeBytes, writeId, encoding } = reader;
     if (sizeBytes > MAX_INLINE_BYTES) return [this.buffers.add(reader), sizeBytes, writeId, encoding];
-    const bytes = Buffer.allocUnsafe(sizeBytes);
+    const bytes = borrowPayload(sizeBytes);
     const reading = onFailure(
       () => reader.read(0, bytes),
       () => reader.release(),
@@ -109,7 +109,7 @@ export class TransferHost {
     return andThen(reading, () => {
       reader.release();
       this.#counters.countTransfer('sent', sizeBytes);
-      return new Reply<BlockOffer>([INLINE, sizeBytes, writeId, encoding], bytes);
+      return new Reply<BlockOffer>([INLINE, sizeBytes, writeId, encoding], bytes, () => returnPayload(bytes));
     });
   }
 

@@ -1,7 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { ignore } from '../../core/async.ts';
-import { isLoopback } from '../../http/listen.ts';
 import type { Store } from '../../index.ts';
 import { parseAddress } from '../../network/address.ts';
 import { SecurityManager } from '../../network/security-manager.ts';
@@ -72,7 +71,7 @@ export function addServe(program: Command): void {
 
 async function serve({ secretFile, dashboard: dashboardAt, ...options }: Options, command: Command): Promise<void> {
   const { dir, join, advertise, listen = join === undefined ? DEFAULT_MASTER_ADDRESS : '127.0.0.1:0' } = options;
-  if (join !== undefined && options.listen === undefined && advertise === undefined && isElsewhere(join)) {
+  if (join !== undefined && options.listen === undefined && advertise === undefined && (await isElsewhere(join))) {
     command.error('The master is on another host, which could not reach this node on loopback. Add --listen.');
   }
   if (dashboardAt !== undefined) parseAddress('--dashboard', dashboardAt);
@@ -106,7 +105,8 @@ async function startDashboard(store: Store, listen: string, token: string | unde
   return serveDashboard(store, { listen, token });
 }
 
-function isElsewhere(address: string): boolean {
+async function isElsewhere(address: string): Promise<boolean> {
+  const { isLoopback } = await import('../../http/listen.ts');
   const { host } = parseAddress('--join', address);
   return host.toLowerCase() !== 'localhost' && !isLoopback(host);
 }

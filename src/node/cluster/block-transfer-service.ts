@@ -8,7 +8,7 @@ import { type Connection, MAX_PAYLOAD_BYTES, type Remote } from '../../network/c
 import { type DialOptions, dial } from '../../network/dial.ts';
 import type { CopyMessages, CopyName, CopySpec, Outcome, Receipt } from '../../network/messages/cluster.ts';
 import { type OfferedBlock, TransferClient } from '../remote/transfer-client.ts';
-import type { CopyHost, CopyWriter } from './copy-host.ts';
+import { type CopyHost, type CopyWriter, putStaged } from './copy-host.ts';
 
 /** Another node, over one connection. */
 export class Peer implements CopyHost {
@@ -26,17 +26,10 @@ export class Peer implements CopyHost {
 
   async put(spec: CopySpec, content: Content): Promise<Receipt> {
     const payload = bytesOf(content);
-    if (payload.length <= MAX_PAYLOAD_BYTES) {
-      this.#transfers.counters.countTransfer('sent', payload.length);
-      return this.#remote.call('copy.put', [this.#nodeId, spec], { payload });
-    }
-    const writer = await this.stage({ ...spec, sizeHintBytes: payload.length });
-    try {
-      await writer.write(payload);
-      return await writer.finish(spec.extras);
-    } finally {
-      writer.abort();
-    }
+    if (payload.length > MAX_PAYLOAD_BYTES)
+      return putStaged(this, spec, payload.length, (writer) => writer.write(payload));
+    this.#transfers.counters.countTransfer('sent', payload.length);
+    return this.#remote.call('copy.put', [this.#nodeId, spec], { payload });
   }
 
   async stage(spec: CopySpec): Promise<CopyWriter> {

@@ -21,6 +21,22 @@ export interface CopyHost {
   settle(writeId: number, outcome: Outcome): void;
 }
 
+/** `host.put` by way of `stage`, for content that `feed` writes. */
+export async function putStaged(
+  host: CopyHost,
+  spec: CopySpec,
+  sizeBytes: number,
+  feed: (writer: CopyWriter) => MaybePromise<void>,
+): Promise<Receipt> {
+  const writer = await host.stage({ ...spec, sizeHintBytes: sizeBytes });
+  try {
+    await feed(writer);
+    return await writer.finish(spec.extras);
+  } finally {
+    writer.abort();
+  }
+}
+
 /** The copies on this node. Where they are kept until the commit depends on whether the catalog is here too. */
 export abstract class LocalCopies implements CopyHost {
   /** Tells this run of the node from earlier ones, whose staged copies have gone. */

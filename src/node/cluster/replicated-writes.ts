@@ -1,17 +1,21 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { abortable, andThen, type MaybePromise } from '../../core/async.ts';
 import { type BlockKey, showKey } from '../../core/block-id.ts';
 import type { BlockManagerId, BlockStatus } from '../../core/block-status.ts';
 import { type BlockWriter, bytesOf, type Content, type Note, type WritePolicy } from '../../core/blocks.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
+import { KIB, MIB } from '../../core/units.ts';
 import type { CopySpec, Outcome, Receipt } from '../../network/messages/cluster.ts';
 import { extrasOf, packTraits } from '../../storage/block-info.ts';
 import type { ClusterContext } from './cluster-context.ts';
-import type { CopyHost } from './copy-host.ts';
+import { type CopyHost, putStaged } from './copy-host.ts';
 import { Placement } from './placement.ts';
 
 /** How often a whole block is written again because a node left between taking its copy and the commit. */
 const MAX_ATTEMPTS = 3;
+/** About what a socket takes in one turn of the event loop. */
+const TURN_BYTES = 256 * KIB;
 
 interface Placed<T> {
   readonly node: BlockManagerId;
@@ -42,7 +46,11 @@ export class ReplicatedWrites {
       const spec = specOf(key, await this.#context.master.nextWriteId(policy.signal), encoding, policy);
       const undo = ({ host }: Placed<Receipt>) => host.settle(spec.writeId, 'failed');
       const contentFor = this.#sharing(content);
-      const copies = await this.#place(key, policy, (host) => host.put(spec, contentFor(host)), undo);
+      const start = (host: CopyHost) =>
+        host === this.#context.copies && policy.replicas > 1
+          ? putInTurns(host, spec, content)
+          : host.put(spec, contentFor(host));
+      const copies = await this.#place(key, policy, start, undo);
       try {
         return await this.#commit(spec, policy, copies);
       } catch (error) {
@@ -192,6 +200,17 @@ export class ReplicatedWrites {
       for (const { host } of copies) host.settle(writeId, outcome);
     }
   }
+}
+
+/** Made in one go, this node's copy of a large block would leave the sockets to the other nodes idle meanwhile. */
+function putInTurns(host: CopyHost, spec: CopySpec, content: Content): MaybePromise<Receipt> {
+  if (!(content instanceof Uint8Array) || content.length <= MIB) return host.put(spec, content);
+  return putStaged(host, spec, content.length, async (writer) => {
+    for (let start = 0; start < content.length; start += TURN_BYTES) {
+      await nextTurn();
+      await writer.write(content.subarray(start, start + TURN_BYTES));
+    }
+  });
 }
 
 function specOf(key: BlockKey, writeId: number, encoding: Encoding, policy: WritePolicy): CopySpec {

@@ -10,7 +10,7 @@ const SLAB_BYTES = 256 * KIB;
 /** TLS encrypts all of a write before it sends any. In writes of this size, the other end decrypts meanwhile. */
 const TLS_WRITE_BYTES = 64 * KIB;
 /** A tick's messages go in batches of this many, so that the other end works on one while the next is made. */
-const BATCH_MESSAGES = 32;
+const BATCH_MESSAGES = 16;
 
 // A tick gathers more messages than a microtask. But a pool's thread may block as soon as its task's promise has
 // settled, before the next tick, so there the flush has to be a microtask.

@@ -21,7 +21,7 @@ test('lookups that travel together each have an outcome of their own', async () 
   ]);
   for (let i = 0; i < 100; i++) {
     // Forty in a row are as large as may go with an answer, so that one batch fills a frame.
-    const bytes = patterned(i < 60 ? [0, 1, 1000, 32_769][i % 4] : 32_768, i);
+    const bytes = patterned(i < 60 ? [0, 1, 1000, 65_537][i % 4] : 65_536, i);
     await master.put(`b${i}`, bytes, { level: i % 3 === 0 ? 'DISK_ONLY' : 'MEMORY_ONLY_SER' });
     expected.set(`b${i}`, bytes.toString('hex'));
   }

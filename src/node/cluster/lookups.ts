@@ -17,7 +17,8 @@ import { borrowPayload, returnPayload } from '../../network/payload-pool.ts';
 import type { Link } from '../remote/link.ts';
 import type { OfferedBlock } from '../remote/transfer-client.ts';
 
-const MAX_KEYS = 32;
+/** Few enough that a reader with some dozens in flight works on one answer while the master makes the next. */
+const MAX_KEYS = 16;
 /** A block up to this size goes with the answer that locates it, which saves its reader a round trip. */
 const MAX_INLINE_BYTES = MAX_PAYLOAD_BYTES / MAX_KEYS;
 

@@ -44,7 +44,7 @@ export class KeyList {
   bytes: Buffer;
   view: DataView;
   /** Key `i` lies between `offsets[i]` and `offsets[i + 1]`. */
-  readonly offsets: Int32Array;
+  offsets: Int32Array;
   count = 0;
 
   constructor(bytes: Buffer, offsets: Int32Array) {
@@ -55,7 +55,7 @@ export class KeyList {
   }
 
   /** An empty list for up to `capacity` keys of any length. */
-  static allocate(capacity: number): KeyList {
+  static allocate(capacity = 0): KeyList {
     return new KeyList(Buffer.allocUnsafe((capacity + SPARE_KEYS) * TYPICAL_KEY_BYTES), new Int32Array(capacity + 1));
   }
 
@@ -66,6 +66,20 @@ export class KeyList {
   /** Whether these keys are as bulky as one batch's should be. */
   get fillsBatch(): boolean {
     return this.sizeBytes >= MAX_BATCH_KEY_BYTES;
+  }
+
+  /** Empties the list, to hold up to `capacity` keys next. */
+  clear(capacity: number): this {
+    if (capacity >= this.offsets.length) this.offsets = new Int32Array(capacity + 1);
+    this.count = 0;
+    return this;
+  }
+
+  /** A new list of this one key. */
+  copyOf(index: number): KeyList {
+    const copy = KeyList.allocate(1);
+    copy.append(this, index);
+    return copy;
   }
 
   /** Makes `bytes` at least this long, keeping its content. */

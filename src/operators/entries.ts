@@ -4,7 +4,10 @@ import { type Direction, encodeKey } from '../codec/key-encoder.ts';
 import { checkFunction } from '../core/checks.ts';
 import type { Operation } from './operation.ts';
 
-/** A batch of at most `MAX_BATCH_RECORDS` entries. `keys` is empty where nobody needs them. */
+/**
+ * A batch of at most `MAX_BATCH_RECORDS` entries. `keys` is empty where nobody needs them, and is good only until the
+ * next batch is asked for. Each source refills one list, since buffers that come and go make V8 collect the whole heap.
+ */
 export interface Entries<V> {
   readonly keys: KeyList;
   readonly values: V[];
@@ -32,7 +35,7 @@ export function optionalKey<T>(key: ((record: T) => Key) | undefined): (record: 
   return key === undefined ? (itself as (record: T) => Key) : checkFunction('key', key);
 }
 
-/** The entries of a source's records. Their keys are good only until the next batch is asked for. */
+/** The entries of a source's records. */
 export function toEntries<T, V>(
   operation: Operation,
   source: AsyncGenerator<T[], void>,
@@ -56,10 +59,8 @@ export async function* checkFirstValues<V>(
 }
 
 async function* keyBatches<T, V>(source: AsyncIterable<T[]>, keying: Keying<T, V>): AsyncGenerator<Entries<V>> {
-  // One list serves every batch: buffers that come and go make V8 collect the whole heap.
-  let keys = KeyList.allocate(0);
+  const keys = KeyList.allocate();
   for await (const records of source) {
-    if (records.length >= keys.offsets.length) keys = KeyList.allocate(records.length);
     for (let from = 0; from < records.length; from += keys.count) {
       yield { keys, values: keyRecords(records, from, keying, keys) };
     }
@@ -69,7 +70,7 @@ async function* keyBatches<T, V>(source: AsyncIterable<T[]>, keying: Keying<T, V
 /** Fills `keys` afresh from the records at `from` and on, and returns their values. */
 function keyRecords<T, V>(records: T[], from: number, { key, value, descending }: Keying<T, V>, keys: KeyList): V[] {
   const values = new Array<V>(records.length - from);
-  keys.count = 0;
+  keys.clear(values.length);
   for (let i = from; i < records.length && !keys.fillsBatch; i++) {
     values[i - from] = value(records[i]);
     encodeKey(keys, key(records[i]), descending);
@@ -99,6 +100,7 @@ export async function* foldEqualKeys<V, R>(
       open.index = i;
       open.result = values[i];
     }
+    open = { keys: open.keys.copyOf(open.index), index: 0, result: open.result };
     yield finished;
   }
   if (open !== undefined) yield [finish(open.keys, open.index, open.result)];

@@ -1,4 +1,4 @@
-import { KeyList } from '../codec/key.ts';
+import type { KeyList } from '../codec/key.ts';
 import { MAX_BATCH_RECORDS } from '../core/batches.ts';
 import { MIB } from '../core/units.ts';
 import type { Entries } from './entries.ts';
@@ -41,10 +41,10 @@ export abstract class EntryBuffer<V> {
     return this.taken === this.order?.length;
   }
 
-  /** The next batch of a buffer that is arranged and not drained. */
-  take(withKeys: boolean): Entries<V> {
+  /** The next batch of a buffer that is arranged and not drained. Any keys that are wanted go into `keys`. */
+  take(keys: KeyList, withKeys: boolean): Entries<V> {
     const ids = (this.order as Int32Array).subarray(this.taken, this.taken + this.batchLength);
-    const keys = withKeys ? this.table.gather(ids) : KeyList.allocate(0);
+    if (withKeys) this.table.gather(ids, keys);
     const values = this.valuesOf(withKeys ? ids.subarray(0, keys.count) : ids);
     this.taken += values.length;
     return { keys, values };

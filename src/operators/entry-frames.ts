@@ -8,6 +8,7 @@ import { FRAME_HEADER_BYTES, type FrameReader, frameLength } from '../codec/fram
 import { KeyList, WORD_BYTES } from '../codec/key.ts';
 import type { SerializerManager } from '../codec/serializer-manager.ts';
 import { weigh } from '../core/batches.ts';
+import { copyBytes } from '../core/bytes.ts';
 import type { Entries } from './entries.ts';
 
 /** Sorted values lie all over the heap, so weighing each would cost more than encoding it. Light ones are sampled. */
@@ -106,17 +107,19 @@ export class FrameEncoder {
 
 /** The entries of each frame. They never refer to the reader's bytes. */
 export function readFrames<V>(serializers: SerializerManager, frames: FrameReader): AsyncGenerator<Entries<V>> {
-  return frames.map((frame) => decodeFrame<V>(serializers, frame.subarray(FRAME_HEADER_BYTES)));
+  const keys = KeyList.allocate();
+  return frames.map((frame) => decodeFrame<V>(serializers, frame.subarray(FRAME_HEADER_BYTES), keys));
 }
 
-/** The entries of one frame, given without its size. */
-export function decodeFrame<V>(serializers: SerializerManager, frame: Buffer): Entries<V> {
+/** The entries of one frame, given without its size. Their keys go into `keys`. */
+export function decodeFrame<V>(serializers: SerializerManager, frame: Buffer, keys: KeyList): Entries<V> {
   const count = frame.readUInt32LE(0);
-  const offsets = new Int32Array(count + 1);
+  const { offsets } = keys.clear(count);
   for (let i = 1; i <= count; i++) offsets[i] = frame.readUInt32LE(i * WORD_BYTES);
   const keysStart = (count + 1) * WORD_BYTES;
   const keysEnd = keysStart + offsets[count];
-  const keys = new KeyList(Buffer.from(frame.subarray(keysStart, keysEnd)), offsets);
+  keys.reserve(offsets[count]);
+  copyBytes(frame.subarray(keysStart, keysEnd), keys.bytes, 0);
   keys.count = count;
   let values: V[] = [];
   for (let position = keysEnd; position < frame.length; ) {

@@ -9,7 +9,7 @@
 //    the step may be waiting for the asker. It is noted, and met when the step ends.
 // 2. It can go on with its first small page alone, because a batch goes in by pieces, and a spill needs no more memory.
 // 3. Its pages can be released at any `await`, so it checks that they are still held before it touches them again.
-import { type KeyList, WORD_BYTES } from '../codec/key.ts';
+import { KeyList, WORD_BYTES } from '../codec/key.ts';
 import { breathe } from '../core/async.ts';
 import type { Page } from '../core/pages.ts';
 import { GIB, KIB } from '../core/units.ts';
@@ -112,10 +112,11 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
 
   /** Gives every entry back, once. */
   async *drain({ isSorted, withKeys, merge = SPILL_MERGE }: DrainOptions): AsyncGenerator<Entries<V>> {
+    const keys = KeyList.allocate();
     for (;;) {
       const entries = await this.inMemory(function* (buffer) {
         yield* buffer.arrange(isSorted);
-        return buffer.isDrained ? undefined : buffer.take(withKeys);
+        return buffer.isDrained ? undefined : buffer.take(keys, withKeys);
       });
       if (entries === undefined) break;
       yield entries;
@@ -249,9 +250,10 @@ export class ExternalCollection<V, B extends EntryBuffer<V> = EntryBuffer<V>> ex
   }
 
   *#takeAll(buffer: B): Generator<Entries<V>> {
+    const keys = KeyList.allocate();
     while (!buffer.isDrained) {
       this.throwIfUnusable();
-      yield buffer.take(true);
+      yield buffer.take(keys, true);
     }
   }
 

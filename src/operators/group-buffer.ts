@@ -1,3 +1,4 @@
+import type { KeyList } from '../codec/key.ts';
 import { MAX_BATCH_RECORDS } from '../core/batches.ts';
 import type { Entries } from './entries.ts';
 import { EntryBuffer } from './entry-buffer.ts';
@@ -68,7 +69,7 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
     yield* super.arrange(isSorted);
   }
 
-  override take(): Entries<V> {
+  override take(keys: KeyList): Entries<V> {
     const order = this.order as Int32Array;
     const { starts } = this.#index as ValueIndex<V>;
     const ids = takenIds.subarray(0, this.batchLength);
@@ -82,7 +83,7 @@ export class GroupBuffer<V> extends EntryBuffer<V> {
       }
     }
     // Long keys may end the batch sooner.
-    const keys = this.table.gather(ids.subarray(0, count));
+    this.table.gather(ids.subarray(0, count), keys);
     const lastId = ids[keys.count - 1];
     const end = positions[keys.count - 1] + 1;
     this.taken = order.indexOf(lastId, this.taken) + (end === starts[lastId + 1] ? 1 : 0);

@@ -43,6 +43,9 @@ export class GroupReader<V> {
   /** Makes sure that there is a batch to take from. Overlapping calls share one read. */
   load(): MaybePromise<void> {
     if (!this.needsBatch) return;
+    // The next batch overwrites this one's keys.
+    this.#keys = this.#keys?.copyOf(this.#keyIndex);
+    this.#keyIndex = 0;
     this.#loading ??= this.#cursor.nextBatch().then(() => {
       this.#loading = undefined;
     });

@@ -100,19 +100,18 @@ export class KeyTable {
     return isSorted ? sortKeys(this.keys, this.#slots) : listKeys(this.keys, this.#slots);
   }
 
-  /** Copies of the keys with these ids, or of as many of the first as make a batch. */
-  gather(ids: Int32Array): KeyList {
-    const copies = KeyList.allocate(ids.length);
+  /** Fills `copies` with the keys that have these ids, or with as many of the first as make a batch. */
+  gather(ids: Int32Array, copies: KeyList): void {
+    copies.clear(ids.length);
     copies.reserve(Math.min(ids.length * Math.ceil(this.keys.sizeBytes / this.keys.count), MAX_GATHER_BYTES));
     for (let start = 0; start < ids.length; start += LOOKAHEAD_KEYS) {
       const end = Math.min(start + LOOKAHEAD_KEYS, ids.length);
       this.#prefetchKeys(ids, start, end);
       for (let i = start; i < end; i++) {
         copies.append(this.keys, ids[i]);
-        if (copies.fillsBatch) return copies;
+        if (copies.fillsBatch) return;
       }
     }
-    return copies;
   }
 
   #lookUp(keys: KeyList, from: number, to: number, mayInsert: boolean): Int32Array {

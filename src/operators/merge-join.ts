@@ -43,7 +43,7 @@ async function holdGroup<V>(operation: Operation, reader: GroupReader<V>): Promi
     for (const value of values) isFull = held.add(value) || isFull;
   }
   async function* wholeGroup(): AsyncGenerator<Entries<V>> {
-    const keys = KeyList.allocate(0);
+    const keys = KeyList.allocate();
     for (let values: V[] | undefined = held.take(); values !== undefined; values = await reader.nextValues()) {
       yield { keys, values };
     }

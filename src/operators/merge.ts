@@ -4,7 +4,7 @@ import type { Entries } from './entries.ts';
 
 /** A place in a stream of entries. */
 export class Cursor<V> {
-  keys = KeyList.allocate(0);
+  keys = KeyList.allocate();
   values: V[] = [];
   index = 0;
   isDone = false;
@@ -30,8 +30,9 @@ export async function* mergeEntries<V>(sources: readonly AsyncGenerator<Entries<
   const cursors = sources.map((source) => new Cursor(source));
   for (const cursor of cursors) await cursor.nextBatch();
   const tournament = new Tournament(cursors);
+  const keys = KeyList.allocate();
   while (!tournament.winner.isDone) {
-    const keys = KeyList.allocate(MAX_BATCH_RECORDS);
+    keys.clear(MAX_BATCH_RECORDS);
     const values = new BatchBuilder<V>();
     for (let isFull = false; !isFull && !tournament.winner.isDone; ) {
       isFull = tournament.play(keys, values);

@@ -42,8 +42,7 @@ export class SortBuffer<V> extends EntryBuffer<V> {
     const { count } = keys;
     if (count < 2 * this.#limit + MIN_SURPLUS_ENTRIES) return;
     const lastId = (yield* this.table.order(true))[this.#limit - 1];
-    const cutoff = KeyList.allocate(1);
-    cutoff.append(keys, lastId);
+    const cutoff = keys.copyOf(lastId);
 
     // Survivors slide to the front of the list that is being read, and never overtake the reader.
     const all = new KeyList(keys.bytes, keys.offsets);

@@ -127,8 +127,9 @@ async function* foldAcrossSpills<V>(
   sorted: AsyncIterable<Entries<V>>,
   reduce: (earlier: V, later: V) => V,
 ): AsyncGenerator<Entries<V>> {
+  const keys = KeyList.allocate();
   for await (const results of foldEqualKeys(sorted, reduce, (keys, index, value) => ({ keys, index, value }))) {
-    const keys = KeyList.allocate(results.length);
+    keys.clear(results.length);
     for (const result of results) keys.append(result.keys, result.index);
     yield { keys, values: results.map(({ value }) => value) };
   }

@@ -1,6 +1,6 @@
 import { corrupt } from '../../codec/corrupt.ts';
 import { FRAME_HEADER_BYTES, FrameReader } from '../../codec/frames.ts';
-import type { Key } from '../../codec/key.ts';
+import { type Key, KeyList } from '../../codec/key.ts';
 import { decodeKey } from '../../codec/key-decoder.ts';
 import { hasCode } from '../../core/errors.ts';
 import { toPair } from '../../operators/aggregate.ts';
@@ -90,8 +90,9 @@ export class PartitionReader<V> {
   }
 
   async *#readSegment(segment: Segment, first: OpenSource): AsyncGenerator<Entries<V>> {
+    const keys = KeyList.allocate();
     for await (const body of this.#checkedFrames(segment, first)) {
-      const entries = decodeFrame<V>(this.#context.serializers, body);
+      const entries = decodeFrame<V>(this.#context.serializers, body, keys);
       this.#operation.report(entries.values.length, 0);
       yield entries;
     }

@@ -12,8 +12,10 @@ const PARTITION_SEED = 0x5eed_b10c;
 /** The master keeps the bounds, and sends them to every writer. */
 const MAX_BOUNDS_BYTES = 4 * MIB;
 
-/** Says where keys go, and lets one sort by key put a map's entries in order of partition, then key. */
+/** Says where keys go, and lets one sort by key put a map's entries in order of partition, then key. It serves one map. */
 export abstract class Partitioner {
+  protected readonly untagged = KeyList.allocate();
+
   abstract partitionOf(keys: KeyList, index: number): number;
 
   /** The same entries, under keys whose order is that of their partitions, then their own. */
@@ -37,6 +39,7 @@ export abstract class Partitioner {
 /** Spreads keys by a fixed hash. A key is tagged with its partition, in a word before it. */
 export class HashPartitioner extends Partitioner {
   readonly #partitions: number;
+  readonly #tagged = KeyList.allocate();
 
   constructor(partitions: number) {
     super();
@@ -48,7 +51,7 @@ export class HashPartitioner extends Partitioner {
   }
 
   tag<V>({ keys, values }: Entries<V>): Entries<V> {
-    const tagged = copyKeys(keys, 0, keys.count, WORD_BYTES);
+    const tagged = copyKeys(keys, 0, keys.count, WORD_BYTES, this.#tagged);
     const { view, offsets, count } = tagged;
     for (let i = 0; i < count; i++) view.setUint32(offsets[i], this.partitionOf(keys, i));
     return { keys: tagged, values };
@@ -59,7 +62,7 @@ export class HashPartitioner extends Partitioner {
   }
 
   protected untag<V>({ keys, values }: Entries<V>, from: number, to: number): Entries<V> {
-    return { keys: copyKeys(keys, from, to, -WORD_BYTES), values: values.slice(from, to) };
+    return { keys: copyKeys(keys, from, to, -WORD_BYTES, this.untagged), values: values.slice(from, to) };
   }
 }
 
@@ -91,7 +94,8 @@ export class RangePartitioner extends Partitioner {
 
   protected untag<V>(entries: Entries<V>, from: number, to: number): Entries<V> {
     const { keys, values } = entries;
-    return to - from === keys.count ? entries : { keys: copyKeys(keys, from, to, 0), values: values.slice(from, to) };
+    if (to - from === keys.count) return entries;
+    return { keys: copyKeys(keys, from, to, 0, this.untagged), values: values.slice(from, to) };
   }
 }
 
@@ -154,11 +158,10 @@ function firstWhere(start: number, end: number, passes: (index: number) => boole
   return low;
 }
 
-/** Copies of the keys from `from` up to `to`, each with `shiftBytes` left free at its start, or cut off if negative. */
-function copyKeys({ view, offsets }: KeyList, from: number, to: number, shiftBytes: number): KeyList {
+/** Fills `copies` with the keys from `from` up to `to`, each with `shiftBytes` left free at its start, or cut off if negative. */
+function copyKeys({ view, offsets }: KeyList, from: number, to: number, shiftBytes: number, copies: KeyList): KeyList {
   const count = to - from;
-  const sizeBytes = offsets[to] - offsets[from] + count * shiftBytes;
-  const copies = new KeyList(Buffer.allocUnsafe(sizeBytes), new Int32Array(count + 1));
+  copies.clear(count).reserve(offsets[to] - offsets[from] + count * shiftBytes);
   const target = copies.view;
   const targetOffsets = copies.offsets;
   const freeBytes = Math.max(shiftBytes, 0);

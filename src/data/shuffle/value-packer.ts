@@ -21,14 +21,13 @@ const touched = new Uint8Array(1);
 
 /** Packs the entries of one map. It must be given all of them, or none. */
 export class ValuePacker {
-  readonly #packed = KeyList.allocate(MAX_BATCH_RECORDS);
+  readonly #packed = KeyList.allocate();
+  readonly #unpacked = KeyList.allocate();
   #serial = 0;
 
-  /** The keys are good only until the next call. */
   pack({ keys, values }: Entries<unknown>): Entries<unknown> {
-    const packed = this.#packed;
+    const packed = this.#packed.clear(values.length);
     const unpacked = new Array<unknown>(values.length);
-    packed.count = 0;
     measure(values);
     for (let i = 0; i < values.length; i++) {
       const value = values[i];
@@ -50,7 +49,7 @@ export class ValuePacker {
   unpack({ keys: packed, values: unpacked }: Entries<unknown>): Entries<unknown> {
     const { view, offsets, count } = packed;
     const { buffer, byteOffset } = packed.bytes;
-    const keys = KeyList.allocate(count);
+    const keys = this.#unpacked.clear(count);
     const values = new Array<unknown>(count);
     for (let i = 0; i < count; i++) {
       const valueBytes = view.getInt32(offsets[i + 1] - WORD_BYTES, true);

@@ -7,6 +7,7 @@ import type { Counters } from '../../core/counters.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { LEVELS_BY_CODE, parseLevel } from '../../core/storage-level.ts';
 import { type Connection, MAX_PAYLOAD_BYTES, type Remote } from '../../network/connection.ts';
+import { MAX_COPIED_BYTES } from '../../network/frame-writer.ts';
 import { protocolError } from '../../network/frames.ts';
 import type { BlockWriteApi, Handle, WirePolicy } from '../../network/messages/transfer.ts';
 import type { TransferClient } from './transfer-client.ts';
@@ -50,7 +51,9 @@ export class RemoteBlockWrites implements Pick<Blocks, 'put' | 'stage'> {
 
   put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): Promise<BlockStatus | undefined> {
     const payload = bytesOf(content);
-    if (payload.length > MAX_PAYLOAD_BYTES) return this.#putInFrames(key, encoding, payload, policy);
+    // A socket may read what it is given after its thread's pins have gone, so the arena's bytes must be copied first.
+    const maxBytes = payload.buffer instanceof SharedArrayBuffer ? MAX_COPIED_BYTES : MAX_PAYLOAD_BYTES;
+    if (payload.length > maxBytes) return this.#putInFrames(key, encoding, payload, policy);
     this.#transfers.counters.countTransfer('sent', payload.length);
     return this.#remote.call('block.put', [key, encoding, encodePolicy(policy)], { payload, signal: policy.signal });
   }

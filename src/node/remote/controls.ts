@@ -14,6 +14,9 @@ export interface Controls {
   stats(): MaybePromise<StoreStats>;
 }
 
+/** A question changes nothing, so it is safe to ask again after a lost connection. */
+const isQuestion = (name: keyof MasterCalls): boolean => /^(get|has|find)/.test(name);
+
 export function serveControls(connection: Connection, controls: Controls): void {
   let unsubscribe = ignore;
   connection.onClose(() => unsubscribe());
@@ -49,7 +52,7 @@ export class RemoteControls implements Controls {
   readonly askMaster: AskMaster = (name, args, signal) => {
     const ask = (connection: Connection) =>
       connection.remote<ControlMessages>().call('askMaster', { name, args }, { signal });
-    return this.#link.run(ask, /^(get|has)/.test(name) ? 'repeat' : 'once', signal) as Promise<never>;
+    return this.#link.run(ask, isQuestion(name) ? 'repeat' : 'once', signal) as Promise<never>;
   };
 
   stats(): Promise<StoreStats> {

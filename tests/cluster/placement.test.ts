@@ -195,6 +195,15 @@ describe('replicas', () => {
     }
   });
 
+  test('small copies that await their commit are not overwritten by those that arrive next', async () => {
+    const nodes = await openCluster(2, () => ({ dir: tempDir() }));
+    const client = await connectAudited(nodes[0]);
+    const contents = range(60).map((i) => bytesFor(String(i), 4096 + 500 * i));
+    await Promise.all(contents.map((content, i) => client.put(`${i}`, content, { replicas: 2, level: 'DISK_ONLY' })));
+    for (const node of nodes)
+      for (const [i, content] of contents.entries()) expectBytes(await node.get(`${i}`), content);
+  });
+
   test('replaced and expired copies go from every node', async () => {
     const nodes = await openCluster(3, inOrder);
     await nodes[1].put('a', 'old', { replicas: 3 });

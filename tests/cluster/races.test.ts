@@ -114,6 +114,9 @@ describe("at the master's endpoint", () => {
 });
 
 describe('a replacement whose connection to the master breaks', () => {
+  // A shorter piece would be held back until more came.
+  const SECOND = 'second'.repeat(1000);
+
   async function setUp() {
     const listen = await freeAddress();
     const proxy = await proxyTo(listen);
@@ -125,7 +128,7 @@ describe('a replacement whose connection to the master breaks', () => {
     const startPut = async (direction: string) => {
       // A stream is staged by its first piece, after which the master hears nothing more of it until the commit.
       async function* cutMidway() {
-        yield 'second';
+        yield SECOND;
         proxy.setCut(true, [direction]);
       }
       const failure = writer.putStream('a', cutMidway()).catch((error) => error);
@@ -141,7 +144,7 @@ describe('a replacement whose connection to the master breaks', () => {
     proxy.reset();
     expect(await failure).toMatchObject(coded('ERR_MASTER_UNAVAILABLE'));
     await untilCopies(node, 1);
-    expect(String(await writer.get('a'))).toBe('second');
+    expect(String(await writer.get('a'))).toBe(SECOND);
   });
 
   test("after the commit landed is not repeated over another writer's later one", async () => {

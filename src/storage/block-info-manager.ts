@@ -6,11 +6,16 @@ import type { BlockIndex } from './block-index.ts';
 import type { BlockInfo } from './block-info.ts';
 
 const ENTRY_BYTES = 250;
+/** More for a block that has a time to remember: when it expires, or when its copy was made. */
+const DATED_BYTES = 100;
 const HEAP_FRACTION = 1 / 3;
 /** The sets of blocks kept beside the index throw at 2^24 entries, and count deleted ones until they are rehashed. */
 const MAX_BLOCKS = 8_000_000;
 
-const indexBytesOf = (key: BlockKey) => ENTRY_BYTES + 2 * key.length;
+function indexBytesOf({ key, extras }: BlockInfo): number {
+  const isDated = extras?.expiresAt !== undefined || extras?.writtenAt !== undefined;
+  return ENTRY_BYTES + 2 * key.length + (isDated ? DATED_BYTES : 0);
+}
 
 /**
  * The index of a node's blocks, and their locks.
@@ -35,7 +40,7 @@ export class BlockInfoManager {
   constructor(index: BlockIndex, free: (block: BlockInfo) => void) {
     this.index = index;
     this.#free = free;
-    for (const { key } of index.values()) this.#indexBytes += indexBytesOf(key);
+    for (const block of index.values()) this.#indexBytes += indexBytesOf(block);
   }
 
   get lockCount(): number {
@@ -87,13 +92,17 @@ export class BlockInfoManager {
   /** The caller holds the write lock, as for `delete`. */
   set(block: BlockInfo, replaced: BlockInfo | undefined): void {
     this.index.set(block.key, block);
-    if (replaced === undefined) this.#indexBytes += indexBytesOf(block.key);
-    else this.#dereference(replaced);
+    this.#indexBytes += indexBytesOf(block);
+    if (replaced !== undefined) this.#retire(replaced);
   }
 
   delete(block: BlockInfo): void {
     this.index.delete(block.key);
-    this.#indexBytes -= indexBytesOf(block.key);
+    this.#retire(block);
+  }
+
+  #retire(block: BlockInfo): void {
+    this.#indexBytes -= indexBytesOf(block);
     this.#dereference(block);
   }
 

@@ -6,11 +6,12 @@ import { fixture } from './support.ts';
 const ID_BYTES = 24;
 
 test.each([
-  ['in memory', false],
-  ['in memory and on disk', true],
-])('a block %s takes at most 250 bytes of index, plus its id', async (_, hasDir) => {
+  ['in memory', 250, false, undefined],
+  ['in memory and on disk', 250, true, undefined],
+  ['that expires', 350, true, '1h'],
+])('a block %s takes at most %i bytes of index, plus its id', async (_, maxBytes, hasDir, ttl) => {
   const options = { memory: '16MB', dir: hasDir ? tempDir() : undefined };
-  const input = { options, count: 30_000 };
+  const input = { options, count: 30_000, ttl };
   const bytesPerBlock = await startScript(fixture('index-size.mjs'), input, { nodeOptions: ['--expose-gc'] }).next();
-  expect(bytesPerBlock).toBeLessThanOrEqual(250 + ID_BYTES);
+  expect(bytesPerBlock).toBeLessThanOrEqual(maxBytes + ID_BYTES);
 });

@@ -87,8 +87,9 @@ export class MemberCopies extends LocalCopies {
 
   protected keep({ key, writeId, traits, extras }: CopySpec, staged: Staged): MaybePromise<void> {
     const { storage } = this;
-    const recoveryExtras =
-      storage.disk.isDurable && staged.disk !== undefined ? { ...extras, writtenAt: Date.now() } : undefined;
+    const isDurable = storage.disk.isDurable && staged.disk !== undefined;
+    // Made by a spread, this object would take V8 over 100 bytes more for each copy that expires.
+    const recoveryExtras = isDurable ? Object.assign({}, extras, { writtenAt: Date.now() }) : undefined;
     const block = new BlockInfo(storageKeyOf(key, writeId), writeId, traits, staged.sizeBytes, recoveryExtras);
     return storage.locks.withWriteLock(block.key, () =>
       andThen(storage.publish(block, staged, storage.get(block.key)), () => {

@@ -1,5 +1,5 @@
 import { openStore } from 'blockyard';
-import { byteSum, cents, sortKey, sortValue, USERS } from '../fixtures/shuffle-tasks.mjs';
+import { byteSum, cents, sortKey, sortValue, TASKS, USERS } from '../fixtures/shuffle-tasks.mjs';
 import { hash } from '../harness/data.mjs';
 import { check, measure, since } from '../harness/measure.mjs';
 
@@ -8,21 +8,27 @@ export const description =
   'Eight maps and eight reducers on two piscina threads, with map output in files. `shuffle-reduce` sums 10M amounts by ' +
   '1M users within 1 GiB, and `shuffle-sort` sorts 5M records of 100 bytes within 128 MiB. The `-small` forms have 2M ' +
   'amounts of 200,000 users, and 1.25M records within 32 MiB. The rest vary the keys of those: a few users have most ' +
-  'amounts, every name has a 61-byte prefix, or the records come in order. Making and checking the records is timed too.';
+  'amounts, every name has a 61-byte prefix, or the records come in order. Making and checking the records is timed too, ' +
+  'and `bare` does only that.';
 
-const TASKS = 8;
 /** As many as Spark takes. */
 const SAMPLE_KEYS = 60 * TASKS;
 
+async function startPool() {
+  const { Piscina } = await import('piscina');
+  const filename = new URL('../fixtures/shuffle-tasks.mjs', import.meta.url).href;
+  return new Piscina({ filename, minThreads: 2, maxThreads: 2 });
+}
+
+const runStage = (pool, name, task) =>
+  Promise.all(Array.from({ length: TASKS }, (_, index) => pool.run({ ...task, index }, { name })));
+
 /** Times one job after another on the same threads. `verify` is given the reducers' results. */
 async function run(workload, { memory, plan, map, reduce, sample, verify }) {
-  const { Piscina } = await import('piscina');
   const store = await openStore({ memory });
-  const filename = new URL('../fixtures/shuffle-tasks.mjs', import.meta.url).href;
-  const pool = new Piscina({ filename, minThreads: 2, maxThreads: 2 });
+  const pool = await startPool();
   const handle = store.handle();
-  const stage = (name, shuffle) =>
-    Promise.all(Array.from({ length: TASKS }, (_, index) => pool.run({ ...plan, handle, shuffle, index }, { name })));
+  const stage = (name, shuffle) => runStage(pool, name, { ...plan, handle, shuffle });
   await measure(async () => {
     const start = performance.now();
     const shuffle = await store.createShuffle({
@@ -41,6 +47,22 @@ async function run(workload, { memory, plan, map, reduce, sample, verify }) {
   await store.close();
 }
 
+async function runBare(workload, plan, name, sum) {
+  const pool = await startPool();
+  await measure(async () => {
+    const start = performance.now();
+    checkTotals(await runStage(pool, name, plan), { sum });
+    return [[workload, 'records/s', plan.total / since(start)]];
+  });
+  await pool.destroy();
+}
+
+function sumOver(count, term) {
+  let sum = 0;
+  for (let i = 0; i < count; i++) sum += term(i);
+  return sum;
+}
+
 function checkTotals(results, expected) {
   for (const [name, value] of Object.entries(expected)) {
     check(results.reduce((total, result) => total + result[name], 0) === value, name);
@@ -53,24 +75,22 @@ function reduceScenario(workload, total, users, keys = {}) {
     workloads: [workload],
     run() {
       const seen = new Set();
-      let sum = 0;
-      for (let i = 0; i < total; i++) {
-        seen.add(USERS[plan.spread](i, users));
-        sum += cents(i);
-      }
+      for (let i = 0; i < total; i++) seen.add(USERS[plan.spread](i, users));
+      const sum = sumOver(total, cents);
       const verify = (results) => checkTotals(results, { count: seen.size, sum });
       return run(workload, { memory: '1GB', plan, map: 'mapAmounts', reduce: 'sumAmounts', verify });
     },
+    peers: { bare: () => runBare(workload, plan, 'makeAmounts', sumOver(total, cents)) },
   };
 }
 
 function sortScenario(workload, total, memory, order = 'random') {
   const plan = { total, order };
+  const sumOfBytes = () => sumOver(total, (i) => byteSum(sortKey(i, plan)) + byteSum(sortValue(i)));
   return {
     workloads: [workload],
     run() {
-      let sum = 0;
-      for (let i = 0; i < total; i++) sum += byteSum(sortKey(i, plan)) + byteSum(sortValue(i));
+      const sum = sumOfBytes();
       const sample = () => Array.from({ length: SAMPLE_KEYS }, (_, i) => sortKey(hash(i, 7) % total, plan));
       const verify = (results) => {
         check(
@@ -81,6 +101,7 @@ function sortScenario(workload, total, memory, order = 'random') {
       };
       return run(workload, { memory, plan, map: 'mapRows', reduce: 'checkRows', sample, verify });
     },
+    peers: { bare: () => runBare(workload, plan, 'makeRows', sumOfBytes()) },
   };
 }
 

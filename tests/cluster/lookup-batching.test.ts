@@ -2,10 +2,10 @@ import { Socket } from 'node:net';
 import { expect, test, vi } from 'vitest';
 import { atEnd, connectAudited, openMaster, range } from '../helpers/index.ts';
 
-test('the reads of one tick share one lookup, and each later read asks the master again', async () => {
+test('the reads of one tick are looked up 16 to a call, and each later read asks the master again', async () => {
   const master = await openMaster();
   const client = await connectAudited(master);
-  const ids = range(20).map(String);
+  const ids = range(32).map(String);
   for (const id of ids) await master.put(id, id);
   let lookups = 0;
   const { write } = Socket.prototype;
@@ -15,7 +15,7 @@ test('the reads of one tick share one lookup, and each later read asks the maste
   });
   atEnd(() => writes.mockRestore());
   expect(await Promise.all(ids.map((id) => client.get(id)))).toEqual(ids);
-  expect(lookups).toBe(1);
-  await client.get('0');
   expect(lookups).toBe(2);
+  await client.get('0');
+  expect(lookups).toBe(3);
 });

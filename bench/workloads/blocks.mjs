@@ -9,8 +9,11 @@ import { check, measure, peakRssMiB, rate, report, scratch, timed } from '../har
 
 export const title = 'Blocks in memory and on disk';
 export const description =
-  'A `get` row reads through `pin`, and its `-copy` row through `get`. `bare` is the least that Node can do: ' +
-  'a `Map` over one buffer, or one file with a checksum for each block, and no locks, budget or recovery.';
+  'A `get` row reads through `pin`, and its `-copy` row through `get`. `bare` is minimal Node code: ' +
+  'a `Map` over one buffer, or one file with a checksum for each block, and no locks, budget or recovery. ' +
+  '`touch-4m` is the check of each block alone, with no store.';
+
+const SMALL_IN_FLIGHT = 64;
 
 async function inMemory(label, shape) {
   const { blocks } = await blockyard({ memory: '2GB' }, { level: 'MEMORY_ONLY_SER' });
@@ -68,10 +71,11 @@ function bareDisk(shape) {
   return putGet(store, 'disk', '4m', shape);
 }
 
-/** Small blocks are quickest with blocking calls, one for each block. */
+/** Small blocks are quickest with blocking calls. One write takes as many blocks as Blockyard has in flight. */
 function bareSmallDisk(shape) {
   const path = join(scratch(), 'blocks');
   const buffer = Buffer.alloc(shape.size);
+  const batch = Buffer.alloc(SMALL_IN_FLIGHT * shape.size);
   const store = () => {
     const fd = openSync(path, 'w+');
     const index = new Map();
@@ -79,7 +83,10 @@ function bareSmallDisk(shape) {
       async put(id, bytes) {
         const offset = index.size * shape.size;
         index.set(id, { offset, crc: crc32(bytes) });
-        writeSync(fd, bytes, 0, shape.size, offset);
+        const start = offset % batch.length;
+        const end = start + shape.size;
+        batch.set(bytes, start);
+        if (end === batch.length || index.size === shape.count) writeSync(fd, batch, 0, end, offset - start);
       },
       get(id) {
         const { offset, crc } = index.get(id);
@@ -118,14 +125,14 @@ export const scenarios = [
   { workloads: rows('mem', '4m'), run: () => inMemory('4m', LARGE), peers: { bare: () => bareMemory('4m', LARGE) } },
   {
     workloads: rows('disk', '4k'),
-    run: () => onDisk('4k', { ...DISK_4K, width: 64 }),
+    run: () => onDisk('4k', { ...DISK_4K, width: SMALL_IN_FLIGHT }),
     peers: { bare: () => bareSmallDisk(DISK_4K) },
   },
   { workloads: rows('disk', '4m'), run: () => onDisk('4m', DISK_4M), peers: { bare: () => bareDisk(DISK_4M) } },
   // Apart from the others, because the garbage that copies leave would slow the rounds after them.
   { workloads: ['mem-get-1k-copy'], run: () => inMemory('1k', { ...MEM_1K, copy: true }) },
   { workloads: ['mem-get-4m-copy'], run: () => inMemory('4m', { ...LARGE, copy: true }) },
-  { workloads: ['disk-get-4k-copy'], run: () => onDisk('4k', { ...DISK_4K, width: 64, copy: true }) },
+  { workloads: ['disk-get-4k-copy'], run: () => onDisk('4k', { ...DISK_4K, width: SMALL_IN_FLIGHT, copy: true }) },
   { workloads: ['disk-get-4m-copy'], run: () => onDisk('4m', { ...DISK_4M, copy: true }) },
   { workloads: ['spill-scan', 'spill-scan-put', 'spill-scan-get', 'spill-scan-rss'], run: spillScan, nodeFlags: [] },
 ];

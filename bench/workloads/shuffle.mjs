@@ -9,7 +9,7 @@ export const description =
   '1M users within 1 GiB, and `shuffle-sort` sorts 5M records of 100 bytes within 128 MiB. The `-small` forms have 2M ' +
   'amounts of 200,000 users, and 1.25M records within 32 MiB. The rest vary the keys of those: a few users have most ' +
   'amounts, every name has a 61-byte prefix, or the records come in order. Making and checking the records is timed too, ' +
-  'and `bare` does only that.';
+  'and `bare` only makes and sums them.';
 
 /** As many as Spark takes. */
 const SAMPLE_KEYS = 60 * TASKS;

@@ -202,7 +202,10 @@ export class ReplicatedWrites {
   }
 }
 
-/** Made in one go, this node's copy of a large block would leave the sockets to the other nodes idle meanwhile. */
+/**
+ * Made in one go, this node's copy of a large block would leave the sockets to the other nodes idle meanwhile. Like
+ * theirs, it is then written as a stream is, and goes to disk rather than evict blocks that are often read.
+ */
 function putInTurns(host: CopyHost, spec: CopySpec, content: Content): MaybePromise<Receipt> {
   if (!(content instanceof Uint8Array) || content.length <= MIB) return host.put(spec, content);
   return putStaged(host, spec, content.length, async (writer) => {

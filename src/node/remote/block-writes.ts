@@ -51,7 +51,8 @@ export class RemoteBlockWrites implements Pick<Blocks, 'put' | 'stage'> {
 
   put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): Promise<BlockStatus | undefined> {
     const payload = bytesOf(content);
-    // A socket may read what it is given after its thread's pins have gone, so the arena's bytes must be copied first.
+    // A socket may read what it is given after its thread's pins have gone, so it is never handed shared memory.
+    // A small payload is copied into its frame, and a thread's writer sends the offset of a larger one.
     const maxBytes = payload.buffer instanceof SharedArrayBuffer ? MAX_COPIED_BYTES : MAX_PAYLOAD_BYTES;
     if (payload.length > maxBytes) return this.#putInFrames(key, encoding, payload, policy);
     this.#transfers.counters.countTransfer('sent', payload.length);

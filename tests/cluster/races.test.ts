@@ -167,3 +167,16 @@ describe('a replacement whose connection to the master breaks', () => {
     expect(await writer.get('a')).toBe('first');
   });
 });
+
+test.each(['getMemoryStatus', 'findBlocks'])('%s is asked again when its answer is lost', async (name) => {
+  const listen = await freeAddress();
+  const proxy = await proxyTo(listen);
+  const master = await openMaster({ listen });
+  const client = await connectAudited(proxy, { sameHostSocket: false });
+  await master.put('a', 1);
+  proxy.setCut(true, ['down']);
+  const answer = client.master[name]();
+  await eventually(() => expect(proxy.heldBytes).toBeGreaterThan(0));
+  proxy.reset();
+  expect(await answer).toEqual(await master.master[name]());
+});

@@ -57,7 +57,7 @@ async function runBare(workload, plan, name, sum) {
   await pool.destroy();
 }
 
-function sumOver(count, term) {
+function sumOfTerms(count, term) {
   let sum = 0;
   for (let i = 0; i < count; i++) sum += term(i);
   return sum;
@@ -76,17 +76,17 @@ function reduceScenario(workload, total, users, keys = {}) {
     run() {
       const seen = new Set();
       for (let i = 0; i < total; i++) seen.add(USERS[plan.spread](i, users));
-      const sum = sumOver(total, cents);
+      const sum = sumOfTerms(total, cents);
       const verify = (results) => checkTotals(results, { count: seen.size, sum });
       return run(workload, { memory: '1GB', plan, map: 'mapAmounts', reduce: 'sumAmounts', verify });
     },
-    peers: { bare: () => runBare(workload, plan, 'makeAmounts', sumOver(total, cents)) },
+    peers: { bare: () => runBare(workload, plan, 'makeAmounts', sumOfTerms(total, cents)) },
   };
 }
 
 function sortScenario(workload, total, memory, order = 'random') {
   const plan = { total, order };
-  const sumOfBytes = () => sumOver(total, (i) => byteSum(sortKey(i, plan)) + byteSum(sortValue(i)));
+  const sumOfBytes = () => sumOfTerms(total, (i) => byteSum(sortKey(i, plan)) + byteSum(sortValue(i)));
   return {
     workloads: [workload],
     run() {

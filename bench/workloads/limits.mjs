@@ -11,6 +11,7 @@ export const description =
   'An `overflow` row writes and reads ten times a budget of 64 MiB under the default heap, and gives the peak RSS ' +
   "and the event loop's p99 delay. A `growth` row is the time for ten times the data over the time for the data; " +
   '`growth-unpersist` removes the same dataset from among ten times as many other blocks. ' +
+  'In `growth-sort` only the larger input spills, in `-fits` neither does, and in `-spills` both do. ' +
   '`reopen-1m` and `index-bytes` are for a folder of a million small blocks, the latter with their ids.';
 
 const BUDGET_MIB = 64;
@@ -105,6 +106,13 @@ async function blockLife(store, scale) {
 const datasetLife = (store, scale) =>
   timed(1, 1, async () => sumOver((await store.persist('rows', generate(300_000 * scale))).values(), touchRecords));
 
+const sortAll = (store, scale) =>
+  timed(1, 1, async () => {
+    const count = 300_000 * scale;
+    const sorted = store.sort(generate(count), { key: (row) => row.user });
+    check((await sumOver(sorted, (batch) => batch.length)) === count, 'record count');
+  });
+
 async function unpersistAmongOthers(store, scale) {
   await putSmall(store, 30_000 * scale);
   const datasets = [];
@@ -146,6 +154,9 @@ export const scenarios = [
   growth('growth-blocks', blockLife),
   growth('growth-blocks-dir', blockLife, () => ({ dir: scratch() })),
   growth('growth-records', datasetLife),
+  growth('growth-sort', sortAll),
+  growth('growth-sort-fits', sortAll, () => ({ memory: { offHeap: '768MB', heap: '1500MB' } })),
+  growth('growth-sort-spills', sortAll, () => ({ memory: '32MB' })),
   growth('growth-unpersist', unpersistAmongOthers),
   { workloads: ['reopen-1m', 'index-bytes'], run: reopen, nodeFlags: ['--expose-gc'] },
 ];
@@ -159,6 +170,9 @@ export const targets = {
   'growth-blocks': [{ atMost: 12 }],
   'growth-blocks-dir': [{ atMost: 12 }],
   'growth-records': [{ atMost: 12 }],
+  'growth-sort': [{ atMost: 15 }],
+  'growth-sort-fits': [{ atMost: 15 }],
+  'growth-sort-spills': [{ atMost: 15 }],
   'growth-unpersist': [{ atMost: 2 }],
   'reopen-1m': [{ atMost: 3000 }],
   'index-bytes': [{ atMost: 250 + ID_BYTES }],

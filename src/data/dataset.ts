@@ -1,7 +1,8 @@
 import { objectMaker, type Table, type TableSink } from '../codec/values/table.ts';
 import { TableReader } from '../codec/values/table-reader.ts';
+import { UnseenFields } from '../codec/values/unseen-fields.ts';
 import { closedIfAbandoned } from '../core/async/abandoned.ts';
-import { withEither } from '../core/async/async.ts';
+import { withEither, yieldIfBusy } from '../core/async/async.ts';
 import { NO_OPTIONS, signalOf, type WaitOptions } from '../core/async/wait-options.ts';
 import { type BlockKey, datasetKey, showKey } from '../core/block-id.ts';
 import type { BlockReader, WritePolicy } from '../core/blocks.ts';
@@ -17,7 +18,7 @@ import { putOwner } from './staged-write.ts';
 
 /** The options of a read that wants only some fields. */
 export interface ColumnOptions<C extends string> extends WaitOptions {
-  /** The fields to give, in this order. A record that lacks one is given without it. */
+  /** The fields to give, in this order. A record that lacks one is given without it, but some record must have it. */
   readonly columns: readonly C[];
 }
 
@@ -32,6 +33,8 @@ export class Dataset<T> {
   /** How many partitions it has. */
   readonly partitions: number;
   readonly #context: DataContext;
+  /** Fields that had to be searched for, and that some record has. */
+  readonly #foundFields = new Set<string>();
 
   constructor(context: DataContext, name: string, { rddId, count, partitions }: Manifest) {
     this.#context = context;
@@ -46,7 +49,7 @@ export class Dataset<T> {
   /** Every record, in order. A read that has begun finishes even if the dataset is replaced or removed. */
   values(options?: WaitOptions): Records<T>;
   values(options: Partial<ColumnOptions<string>> = NO_OPTIONS): Records<unknown> {
-    return this.#records('values', 0, this.partitions, options);
+    return this.#records('values', range(0, this.partitions), options);
   }
 
   /** Those fields of the records of one partition. */
@@ -55,7 +58,7 @@ export class Dataset<T> {
   partition(index: number, options?: WaitOptions): Records<T>;
   partition(index: number, options: Partial<ColumnOptions<string>> = NO_OPTIONS): Records<unknown> {
     checkInteger('index', index, 0, this.partitions - 1);
-    return this.#records('partition', index, index + 1, options);
+    return this.#records('partition', [index], options);
   }
 
   /** Removes the dataset. False if it had been removed or replaced already. */
@@ -67,23 +70,61 @@ export class Dataset<T> {
 
   /** @internal Gives `sink` some fields of every record, and yields at each pause. */
   scanTables(names: readonly string[], sink: TableSink, signal: AbortSignal): AsyncGenerator<void> {
-    const reader = new TableReader(names);
-    return this.#scan(0, this.partitions, signal, (block) => tablesOf(this.#context, block, reader, sink));
+    return this.#tables(range(0, this.partitions), names, sink, signal);
   }
 
-  #records(call: string, start: number, end: number, options: Partial<ColumnOptions<string>>): Records<unknown> {
+  #records(call: string, indexes: number[], options: Partial<ColumnOptions<string>>): Records<unknown> {
     checkOptions(call, options, ['columns', 'signal']);
-    const context = this.#context;
-    const scan =
-      options.columns === undefined
-        ? (block: BlockReader) => batchesOf(context, block)
-        : projection(context, checkFieldNames('columns', options.columns));
-    return ownRecords(closedIfAbandoned(this.#scan(start, end, options.signal, scan)));
+    const { columns, signal } = options;
+    const batches =
+      columns === undefined
+        ? this.#scan(indexes, signal, (block) => batchesOf(this.#context, block))
+        : this.#project(indexes, checkFieldNames('columns', columns), signal);
+    return ownRecords(closedIfAbandoned(batches));
+  }
+
+  /** Objects with only these fields. A misspelt name fails before the first is given, since the reader may stop early. */
+  async *#project(indexes: number[], names: readonly string[], signal?: AbortSignal): AsyncGenerator<unknown[]> {
+    const makeObjects = objectMaker(names);
+    const unseen = new UnseenFields(names);
+    let batch: unknown[] = [];
+    const add = (table: Table) => {
+      unseen.note(table);
+      batch = makeObjects(table);
+      return true;
+    };
+    let isChecked = false;
+    for await (const _ of this.#tables(indexes, names, add, signal)) {
+      if (!isChecked) await this.#checkFieldsExist(unseen.names, indexes[0], signal);
+      isChecked = true;
+      yield batch;
+    }
+  }
+
+  /** Reads on, in any partition, until it has met each of these fields. */
+  async #checkFieldsExist(names: readonly string[], firstIndex: number, signal?: AbortSignal): Promise<void> {
+    const doubted = names.filter((name) => !this.#foundFields.has(name));
+    if (doubted.length === 0) return;
+    const unseen = new UnseenFields(doubted);
+    const note = (table: Table) => {
+      unseen.note(table);
+      return unseen.names.length === 0;
+    };
+    for await (const _ of this.#tables(searchOrder(firstIndex, this.partitions), doubted, note, signal)) {
+      if (unseen.names.length === 0) break;
+      await yieldIfBusy();
+    }
+    unseen.throwIfAny();
+    for (const name of doubted) this.#foundFields.add(name);
+  }
+
+  #tables(indexes: Iterable<number>, names: readonly string[], sink: TableSink, signal?: AbortSignal) {
+    const reader = new TableReader(names);
+    return this.#scan(indexes, signal, (block) => tablesOf(this.#context, block, reader, sink));
   }
 
   async *#scan<U>(
-    start: number,
-    end: number,
+    indexes: Iterable<number>,
     signal: AbortSignal | undefined,
     scan: (block: BlockReader) => AsyncGenerator<U>,
   ): AsyncGenerator<U> {
@@ -94,7 +135,7 @@ export class Dataset<T> {
     this.#context.closed.throwIfAborted();
     const hold = this.#context.blocks.directory.holdGroup(this.rddId);
     try {
-      for (let index = start; index < end; index++) {
+      for (const index of indexes) {
         yield* scanBlock(this.#context, partitionKey(this.rddId, index), signal, missing, scan);
       }
     } finally {
@@ -103,18 +144,12 @@ export class Dataset<T> {
   }
 }
 
-/** A scan that gives objects with only these fields. */
-function projection(context: DataContext, names: readonly string[]) {
-  const reader = new TableReader(names);
-  const makeObjects = objectMaker(names);
-  return async function* (block: BlockReader): AsyncGenerator<unknown[]> {
-    let batch: unknown[] = [];
-    const add = (table: Table) => {
-      batch = makeObjects(table);
-      return true;
-    };
-    for await (const _ of tablesOf(context, block, reader, add)) yield batch;
-  };
+/** The integers from `start` up to `end`. */
+const range = (start: number, end: number) => Array.from({ length: end - start }, (_, i) => start + i);
+
+/** The order in which to look for a field. One that was added or dropped while records were made is at one end. */
+function searchOrder(first: number, partitions: number): Set<number> {
+  return new Set([first, partitions - 1, ...range(0, partitions)]);
 }
 
 export async function findDataset<T>(

@@ -25,7 +25,7 @@ test.each([
   const holds = async (count, stored, wanted, layout) => {
     const records = recordsOf(count, stored, layout);
     const dataset = await store.persist('rows', records, { level });
-    const columns = [...wanted, stored.at(-1), 'constructor'];
+    const columns = [...wanted.filter((name) => stored.includes(name)), stored.at(-1)];
     const expected = records.map((record) => pick(record, columns));
     const found = await dataset.values({ columns }).toArray();
     assertExact(found, expected);
@@ -81,3 +81,27 @@ test('columns work through a serializer, and are refused for records that have n
   const numbers = await store.persist('numbers', [1, 2]);
   await expectCode(numbers.values({ columns: ['a'] }).toArray(), 'ERR_UNSUPPORTED_VALUE', 'not an object');
 });
+
+test.each(['MEMORY_AND_DISK_SER', 'MEMORY_AND_DISK'])(
+  'a column that no record has is refused before any record is given, at %s',
+  async (level) => {
+    const store = await openAudited({ memory: '1MB' });
+    const RARE_AT = 20_000;
+    const records = times(40_000, (id) => ({ id, noise: Math.sin(id), ...(id === RARE_AT && { rare: undefined }) }));
+    const dataset = await store.persist('rows', records, { level });
+    expect(dataset.partitions).toBeGreaterThan(2);
+    for (const name of ['Id', 'constructor']) {
+      const columns = ['id', name, 'rare'];
+      for (const read of [dataset.values({ columns }), dataset.partition(1, { columns })])
+        await expectCode(read.take(1).toArray(), 'ERR_INVALID_OPTION', `No record has the field '${name}'. Check`);
+    }
+
+    const columns = ['rare'];
+    for (const index of [0, dataset.partitions - 1]) {
+      const partition = (await store.dataset('rows')).partition(index, { columns });
+      expect(await partition.take(1).toArray()).toStrictEqual([{}]);
+    }
+    expect((await dataset.values({ columns }).toArray()).findIndex((record) => 'rare' in record)).toBe(RARE_AT);
+    expect(await (await store.persist('empty', [])).values({ columns }).toArray()).toEqual([]);
+  },
+);

@@ -1,5 +1,6 @@
 import type { Key } from '../../codec/key.ts';
 import { objectMaker, type Table } from '../../codec/values/table.ts';
+import { UnseenFields } from '../../codec/values/unseen-fields.ts';
 import { KIB, MIB } from '../../core/units.ts';
 import type { PlainObject } from '../../core/values/built-ins.ts';
 import { isHeapTight } from '../../memory/heap-limit.ts';
@@ -20,6 +21,7 @@ const TABLE_FRACTION = 1 / 2;
 export class Aggregation {
   readonly #operation: Operation;
   readonly #plan: Plan;
+  readonly #unseen: UnseenFields;
   readonly #keys: KeyRows;
   readonly #allowance: Allowance;
   #groups: GroupTable | Overflow;
@@ -27,6 +29,7 @@ export class Aggregation {
   constructor(operation: Operation, plan: Plan) {
     this.#operation = operation;
     this.#plan = plan;
+    this.#unseen = new UnseenFields(plan.inputs);
     this.#keys = new KeyRows(plan.by);
     this.#allowance = new Allowance(operation, MIN_TABLE_BYTES, TABLE_FRACTION);
     this.#groups = new GroupTable(plan);
@@ -35,7 +38,7 @@ export class Aggregation {
   /** True if `makeRoom` has to be awaited before any more is added. */
   add(table: Table): boolean {
     const groups = this.#groups;
-    this.#plan.noteFields(table);
+    this.#unseen.note(table);
     this.#keys.load(table, groups instanceof GroupTable);
     if (groups instanceof Overflow) {
       groups.add(table, this.#keys.rows);
@@ -58,7 +61,7 @@ export class Aggregation {
 
   /** An object for each group, in batches. As in SQL, there is one even for no records, if there is no `by`. */
   async *results(): AsyncGenerator<PlainObject[]> {
-    this.#plan.checkFieldsSeen();
+    this.#unseen.throwIfAny();
     const groups = this.#groups;
     const batch = new ResultBatch(this.#plan);
     const add = (key: Key, totals: Totals) => batch.add(this.#keys.partsOf(key), totals);

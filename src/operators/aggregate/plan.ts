@@ -1,5 +1,4 @@
 import type { Table, Vector } from '../../codec/values/table.ts';
-import { ABSENT } from '../../codec/values/table.ts';
 import { BlockyardError, invalidOption, show } from '../../core/errors.ts';
 import { checkFieldNames, MAX_FIELDS } from '../../core/records/field-names.ts';
 import { isPlainObject } from '../../core/values/built-ins.ts';
@@ -12,8 +11,6 @@ export class Plan {
   /** The fields to read, which start with those of `by`. */
   readonly inputs: readonly string[];
   readonly outputs: readonly string[];
-  /** The inputs that no record has had so far, once there has been a record. */
-  #unseen: string[] | undefined;
 
   constructor(by: unknown, fields: unknown) {
     this.by = checkFieldNames('by', by, 0);
@@ -31,19 +28,6 @@ export class Plan {
   /** The column of a table that a measure takes, if it takes one. */
   vectorFor({ field }: Measure, table: Table): Vector | undefined {
     return field === undefined ? undefined : table.vectors[this.inputs.indexOf(field)];
-  }
-
-  noteFields({ vectors, hasGaps }: Table): void {
-    if (this.#unseen?.length === 0) return;
-    const isMissing = (vector: Vector) => hasGaps && Array.isArray(vector) && vector.every((value) => value === ABSENT);
-    this.#unseen = (this.#unseen ?? this.inputs).filter((name) => isMissing(vectors[this.inputs.indexOf(name)]));
-  }
-
-  /** A field that no record has is most likely misspelt. */
-  checkFieldsSeen(): void {
-    if (!this.#unseen?.length) return;
-    const message = `No record has the field ${this.#unseen.map(show).join(' or ')}. Check its spelling and case.`;
-    throw new BlockyardError('ERR_INVALID_OPTION', message);
   }
 }
 

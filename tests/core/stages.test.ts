@@ -67,13 +67,15 @@ describe('concat', () => {
     expect(await Records.concat().toArray()).toEqual([]);
   });
 
+  test('nests to any depth, on either side', async () => {
+    let all = Records.from([0]);
+    for (let i = 1; i <= 10_000; i++) all = Records.concat([-i], Records.concat(all, [i]));
+    expect(await all.toArray()).toEqual(range(20_001, (i) => i - 10_000));
+  });
+
   test('closes the sources that it does not reach', async () => {
     const streams = range(3, () => Readable.from(range(10)));
-    expect(
-      await Records.concat(...streams)
-        .take(2)
-        .toArray(),
-    ).toEqual([0, 1]);
+    expect(await Records.concat(streams[0], Records.concat(streams[1], streams[2])).take(2).toArray()).toEqual([0, 1]);
     expect(streams.map((stream) => stream.destroyed)).toEqual([true, true, true]);
   });
 });

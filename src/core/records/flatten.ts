@@ -13,23 +13,45 @@ export function flatMap<T, U>(feed: Feed<T>, expand: (record: T) => MaybePromise
 }
 
 export function concat<T>(feeds: readonly Feed<T>[]): Feed<T> {
-  const lifetime = feeds.every((feed) => feed.lifetime === 'kept') ? 'kept' : 'record';
-  return new Feed(lifetime, (sink) => {
-    const unread = new Set(feeds);
-    const start = (feed: Feed<T>) => {
-      unread.delete(feed);
-      return feed;
-    };
-    const pump = new FlatteningPump(Feed.of(feeds), start, sink);
-    return {
-      run: () => pump.run(),
-      async close() {
-        // Sources are left unread by an early end, whose reason matters more than their failure to close.
-        for (const feed of unread) await start(feed).close().catch(dismiss);
-        await pump.close();
-      },
-    };
-  });
+  return new Concatenation(feeds);
+}
+
+class Concatenation<T> extends Feed<T> {
+  readonly parts: readonly Feed<T>[];
+
+  constructor(parts: readonly Feed<T>[]) {
+    const lifetime = parts.every((part) => part.lifetime === 'kept') ? 'kept' : 'record';
+    super(lifetime, (sink) => openInTurn(leavesOf(parts), sink));
+    this.parts = parts;
+  }
+}
+
+/** Replaces each concatenation with its parts. It does not recurse, since a loop can nest them to any depth. */
+function leavesOf<T>(feeds: readonly Feed<T>[]): Feed<T>[] {
+  const leaves: Feed<T>[] = [];
+  const stack = [...feeds];
+  for (let last = stack.pop(); last !== undefined; last = stack.pop()) {
+    if (last instanceof Concatenation) for (const part of last.parts) stack.push(part);
+    else leaves.push(last);
+  }
+  return leaves.reverse();
+}
+
+function openInTurn<T>(feeds: readonly Feed<T>[], sink: Sink<T>): Pump {
+  const unread = new Set(feeds);
+  const start = (feed: Feed<T>) => {
+    unread.delete(feed);
+    return feed;
+  };
+  const pump = new FlatteningPump(Feed.of(feeds), start, sink);
+  return {
+    run: () => pump.run(),
+    async close() {
+      // Sources are left unread by an early end, whose reason matters more than their failure to close.
+      for (const feed of unread) await start(feed).close().catch(dismiss);
+      await pump.close();
+    },
+  };
 }
 
 /** The outer source stays paused at a record until all that it expands to has been read. */

@@ -7,6 +7,7 @@ import { allocateValue, Encoding, isRaw } from '../core/encoding.ts';
 import { BlockyardError, storeClosed } from '../core/errors.ts';
 import { type ManagedBuffer, MemoryBuffer } from '../core/managed-buffer.ts';
 import type { StoreStats } from '../core/stats.ts';
+import { TransientMap } from '../core/transient-map.ts';
 import { GIB } from '../core/units.ts';
 import type { MemoryManager } from '../memory/memory-manager.ts';
 import type { Platform } from '../platform/platform.ts';
@@ -60,7 +61,7 @@ export class CopyStore {
   readonly #loader: Loader;
   readonly #evictable: EvictableBlocks;
   /** Content that has been added and not yet written. Each entry holds its row. */
-  readonly #unwritten = new Map<Row, Staged>();
+  readonly #unwritten = new TransientMap<Row, Staged>();
 
   private constructor(tiers: Tiers, platform: Platform, background: Background) {
     const { table, memory, disk } = tiers;

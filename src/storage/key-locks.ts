@@ -1,5 +1,6 @@
 import type { MaybePromise } from '../core/async/async.ts';
 import type { BlockKey } from '../core/block-id.ts';
+import { TransientMap } from '../core/transient-map.ts';
 
 /**
  * Lets one change at a time touch a key's entry and records. Readers take no part: they hold a version, whose content
@@ -7,7 +8,7 @@ import type { BlockKey } from '../core/block-id.ts';
  */
 export class KeyLocks {
   /** For each locked key, the end of the last change that has asked for it. */
-  readonly #lastChanges = new Map<BlockKey, Promise<void>>();
+  readonly #lastChanges = new TransientMap<BlockKey, Promise<void>>();
 
   get size(): number {
     return this.#lastChanges.size;

@@ -3,6 +3,7 @@ import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockReader, Content } from '../../core/blocks.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
 import type { ManagedBuffer } from '../../core/managed-buffer.ts';
+import { TransientMap } from '../../core/transient-map.ts';
 import type { Platform } from '../../platform/platform.ts';
 import type {
   BucketLocation,
@@ -60,7 +61,7 @@ export class NodeCopies implements CopyHost {
   readonly #store: CopyStore;
   readonly #platform: Platform;
   readonly #keeping: CopyKeeping;
-  readonly #unsettled = new Map<number, Unsettled>();
+  readonly #unsettled = new TransientMap<number, Unsettled>();
   readonly #abandoned = new Set<number>();
 
   constructor(nodeId: string, store: CopyStore, platform: Platform, keeping: CopyKeeping) {

@@ -1,6 +1,8 @@
+import { TransientMap } from '../transient-map.ts';
+
 /** Runs one piece of work at a time for each key. Whoever asks while it is under way shares its outcome. */
 export class SingleFlight<Result, Key = void> {
-  readonly #underWay = new Map<Key, Promise<Result>>();
+  readonly #underWay = new TransientMap<Key, Promise<Result>>();
 
   has(key: Key): boolean {
     return this.#underWay.has(key);

@@ -1,8 +1,9 @@
 import type { MaybePromise } from '../../core/async/async.ts';
+import { TransientSet } from '../../core/transient-map.ts';
 
 /** The reads and writes that the owner is doing on a thread's pages, which must not be freed under them. */
 export class ArenaIo {
-  readonly #running = new Set<Promise<void>>();
+  readonly #running = new TransientSet<Promise<void>>();
 
   async track(work: MaybePromise<void>): Promise<undefined> {
     const running = Promise.resolve(work);

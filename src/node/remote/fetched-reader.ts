@@ -3,6 +3,7 @@ import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockReader } from '../../core/blocks.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { ManagedBuffer } from '../../core/managed-buffer.ts';
+import { TransientMap } from '../../core/transient-map.ts';
 import { KIB } from '../../core/units.ts';
 import { NONE } from '../../memory/arena.ts';
 import type { MemoryManager } from '../../memory/memory-manager.ts';
@@ -26,7 +27,7 @@ interface SharedLoad {
 /** Blocks from elsewhere that are pinned here. Each is loaded once, within the budget, and freed with its last pin. */
 export class PinnedCopies {
   readonly #memory: MemoryManager;
-  readonly #loads = new Map<number, SharedLoad>();
+  readonly #loads = new TransientMap<number, SharedLoad>();
 
   constructor(memory: MemoryManager) {
     this.#memory = memory;

@@ -1,4 +1,5 @@
 import { BlockyardError } from '../../core/errors.ts';
+import { TransientMap } from '../../core/transient-map.ts';
 import type { Handle } from '../../protocol/transfer.ts';
 import type { Connection } from '../../rpc/connection.ts';
 
@@ -9,7 +10,7 @@ const MAX_HANDLES = 1_000_000;
 export class Handles<T> {
   readonly #connection: Connection;
   readonly #dispose: (item: T) => void;
-  readonly #items = new Map<Handle, T>();
+  readonly #items = new TransientMap<Handle, T>();
   #lastHandle = 0;
 
   constructor(connection: Connection, dispose: (item: T) => void) {

@@ -3,6 +3,7 @@ import { copyBytes } from '../../core/bytes.ts';
 import type { Counters } from '../../core/counters.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { ManagedBuffer, MemoryBuffer } from '../../core/managed-buffer.ts';
+import { TransientSet } from '../../core/transient-map.ts';
 import { type BlockOffer, type Handle, INLINE, type TransferApi } from '../../protocol/transfer.ts';
 import type { Fetched, Remote } from '../../rpc/calls/api.ts';
 import { MAX_PAYLOAD_BYTES, protocolError } from '../../rpc/transport/frames.ts';
@@ -110,7 +111,7 @@ export class RemoteWriter {
   readonly #client: TransferClient;
   readonly #signal: AbortSignal | undefined;
   /** The frames that are not acknowledged. None of them rejects. */
-  readonly #underWay = new Set<Promise<void>>();
+  readonly #underWay = new TransientSet<Promise<void>>();
   /** Writes that are being gathered into one frame, while others keep the connection busy. */
   #gathered: Buffer | undefined;
   #gatheredBytes = 0;

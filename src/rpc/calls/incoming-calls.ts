@@ -5,6 +5,7 @@
 import { dismiss } from '../../core/async/background.ts';
 import { Queue } from '../../core/async/queue.ts';
 import { BlockyardError, show } from '../../core/errors.ts';
+import { TransientMap } from '../../core/transient-map.ts';
 import { MIB } from '../../core/units.ts';
 import type { FrameWriter } from '../transport/frame-writer.ts';
 import { checkMessageSize, costOf, FrameType, parseText, protocolError, WINDOW_BYTES } from '../transport/frames.ts';
@@ -60,7 +61,7 @@ export class IncomingCalls {
   readonly #writer: FrameWriter;
   #waiting = new Queue<IncomingCall>();
   /** The calls that are waiting or running. Notices are under keys below zero. */
-  readonly #unfinished = new Map<number, IncomingCall>();
+  readonly #unfinished = new TransientMap<number, IncomingCall>();
   #lastNoticeKey = 0;
   #windowBytes = 0;
   #owedCredit = 0;

@@ -3,6 +3,7 @@ import type { Background } from '../../core/async/background.ts';
 import { groupOf, kindOf } from '../../core/block-id.ts';
 import type { Counters } from '../../core/counters.ts';
 import { isRaw } from '../../core/encoding.ts';
+import { TransientMap } from '../../core/transient-map.ts';
 import { KIB } from '../../core/units.ts';
 import type { Requester } from '../../memory/memory-manager.ts';
 import type { MemoryPool } from '../../memory/memory-pool.ts';
@@ -46,7 +47,7 @@ export class Evictions {
   readonly #report: (error: unknown) => undefined;
   readonly #drop: (row: Row) => void;
   /** Each resolves to whether the victim's memory is no longer in the way. None rejects. */
-  readonly #inProgress = new Map<Row, Promise<boolean>>();
+  readonly #inProgress = new TransientMap<Row, Promise<boolean>>();
   /** The batch of small victims that is being spilled. Other small requests wait for it, rather than start their own. */
   #batch: Promise<boolean> | undefined;
   /** The unrollers that are on their way to disk. Whoever else is short of memory waits for the same ones. */

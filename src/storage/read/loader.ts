@@ -1,5 +1,6 @@
 import { andThen, type MaybePromise } from '../../core/async/async.ts';
 import { groupOf } from '../../core/block-id.ts';
+import { TransientMap } from '../../core/transient-map.ts';
 import { NONE } from '../../memory/arena.ts';
 import type { Evictions } from '../eviction/evictions.ts';
 import type { Row } from '../table/layout.ts';
@@ -10,7 +11,7 @@ import { levelOf } from '../version.ts';
 export class Loader {
   readonly #tiers: Tiers;
   readonly #evictions: Evictions;
-  readonly #inProgress = new Map<Row, Promise<number>>();
+  readonly #inProgress = new TransientMap<Row, Promise<number>>();
 
   constructor(tiers: Tiers, evictions: Evictions) {
     this.#tiers = tiers;

@@ -19,6 +19,7 @@ import {
 import { type BlockKey, matches } from '../../core/block-id.ts';
 import type { BlockQuery } from '../../core/blocks.ts';
 import { hasCode } from '../../core/errors.ts';
+import { TransientMap, TransientSet } from '../../core/transient-map.ts';
 import { SECOND_MS } from '../../core/units.ts';
 import { type Clock, waitAtMost } from '../../platform/clock.ts';
 import { type Access, Turn, WaitingCall, type Work } from './waiting-call.ts';
@@ -40,13 +41,13 @@ interface Sweep {
 
 export class CallScheduler {
   readonly #clock: Clock;
-  readonly #lastTurns = new Map<BlockKey, Turn>();
+  readonly #lastTurns = new TransientMap<BlockKey, Turn>();
   readonly #reads = new Window(MAX_READS);
   readonly #writes = new Window(MAX_WRITES);
   readonly #sweeps = new Set<Sweep>();
   /** The latest removal of each tag, which ends after the earlier ones. */
   readonly #tagSweeps = new Map<string, Omit<Sweep, 'query'>>();
-  readonly #waiting = new Set<WaitingCall>();
+  readonly #waiting = new TransientSet<WaitingCall>();
   #endedCalls = 0;
   #isDispatching = false;
   #onIdle = ignore;

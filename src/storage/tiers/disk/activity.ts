@@ -1,8 +1,9 @@
 import { storeClosed } from '../../../core/errors.ts';
+import { TransientSet } from '../../../core/transient-map.ts';
 
 /** Work that is under way, so that someone can wait for all of it. */
 export class Activity {
-  readonly #pending = new Set<Promise<unknown>>();
+  readonly #pending = new TransientSet<Promise<unknown>>();
   isClosed = false;
 
   get isIdle(): boolean {

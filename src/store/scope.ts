@@ -33,6 +33,10 @@ import {
   type PutStreamOptions,
   policyOf,
 } from './put-options.ts';
+import { chargeCall, refundCall, refusalOfCalls } from './scheduling/call-allowance.ts';
+
+/** The heap that a call typically takes until it ends, with its promises, as measured for `getOrCompute`. */
+const CALL_BYTES = 2000;
 
 /**
  * The calls on blocks, datasets, operators, broadcasts and shuffles. A `Store` is the scope that ends when it is closed,
@@ -63,7 +67,7 @@ export abstract class Scope {
 
   /** The value, as the type that went in, or `undefined`. A stream gives a Buffer, and records give an array. */
   get<T = unknown>(id: string | BlockId, options: WaitOptions = NO_OPTIONS): Promise<T | undefined> {
-    // `call`, written out, since its closure would add a tenth to a small read.
+    // `#callScheduled`, written out, since its closure would add a tenth to a small read.
     try {
       return this.#answer(getValue(this.usable(), keyOf(id), signalOf('get', options))) as Promise<T | undefined>;
     } catch (error) {
@@ -76,7 +80,9 @@ export abstract class Scope {
     ids: readonly (string | BlockId)[],
     options: WaitOptions = NO_OPTIONS,
   ): Promise<(T | undefined)[]> {
-    return this.call((context) => blockCalls.getMany(context, ids, options) as MaybePromise<(T | undefined)[]>);
+    return this.#callScheduled(
+      (context) => blockCalls.getMany(context, ids, options) as MaybePromise<(T | undefined)[]>,
+    );
   }
 
   /**
@@ -92,7 +98,7 @@ export abstract class Scope {
 
   /** One version of a block, with its status and metadata, or `undefined`. Close it when done. */
   open(id: string | BlockId, options: WaitOptions = NO_OPTIONS): Promise<OpenBlock | undefined> {
-    return this.call((context) => blockCalls.open(context, id, options));
+    return this.#callScheduled((context) => blockCalls.open(context, id, options));
   }
 
   /** `getOrCompute` for bytes of any length, in bounded memory. The build gives any source that `putStream` takes. */
@@ -151,17 +157,17 @@ export abstract class Scope {
 
   /** Whether there is a block with this id. It does not count as a use. */
   has(id: string | BlockId, options: WaitOptions = NO_OPTIONS): Promise<boolean> {
-    return this.call((context) => blockCalls.has(context, id, options));
+    return this.#callScheduled((context) => blockCalls.has(context, id, options));
   }
 
   /** The block's size, level and whereabouts, or `undefined`. */
   status(id: string | BlockId, options: WaitOptions = NO_OPTIONS): Promise<BlockStatus | undefined> {
-    return this.call((context) => blockCalls.status(context, id, options));
+    return this.#callScheduled((context) => blockCalls.status(context, id, options));
   }
 
   /** Removes a block, and says whether there was one. Readers that are in it already finish. */
   remove(id: string, options: WaitOptions = NO_OPTIONS): Promise<boolean> {
-    return this.call((context) => blockCalls.remove(context, id, options));
+    return this.#callScheduled((context) => blockCalls.remove(context, id, options));
   }
 
   /** The status of every matching block, in no set order. One that is there throughout is listed exactly once. */
@@ -285,9 +291,24 @@ export abstract class Scope {
 
   /**
    * Makes one call, which rejects rather than throws. An async method would do that too, but would keep its arguments
-   * alive while it waits.
+   * alive while it waits. It is refused if too many have not ended.
    */
   protected call<T>(work: (context: CallContext) => MaybePromise<T>): Promise<T> {
+    try {
+      const context = this.usable();
+      const refusal = refusalOfCalls();
+      if (refusal !== undefined) throw refusal;
+      const outcome = work(context);
+      if (!(outcome instanceof Promise)) return this.#answer(outcome);
+      chargeCall(CALL_BYTES);
+      return outcome.then(refundAndPace, this.#refundAndFail);
+    } catch (error) {
+      return this.#fail(error);
+    }
+  }
+
+  /** The same for a small call that waits only in the scheduler, which counts and refuses it. */
+  #callScheduled<T>(work: (context: CallContext) => MaybePromise<T>): Promise<T> {
     try {
       return this.#answer(work(this.usable()));
     } catch (error) {
@@ -307,9 +328,19 @@ export abstract class Scope {
   readonly #fail = (error: unknown): Promise<never> =>
     pacedFailure(this.#isClosed && hasCode(error, 'ERR_FETCH_FAILED') ? this.context.closed.reason : error);
 
+  readonly #refundAndFail = (error: unknown): Promise<never> => {
+    refundCall(CALL_BYTES);
+    return this.#fail(error);
+  };
+
   /** The context, unless the store has closed or the task has ended. */
   protected usable(): CallContext {
     if (this.#isClosed) throw this.context.closed.reason;
     return this.context;
   }
+}
+
+function refundAndPace<T>(result: T): MaybePromise<T> {
+  refundCall(CALL_BYTES);
+  return paced(result);
 }

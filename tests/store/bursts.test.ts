@@ -158,12 +158,8 @@ describe.runIf(existsSync('/proc/self/fd'))("a backlog's file", () => {
 });
 
 describe('in a process with a small heap', { tags: 'slow' }, () => {
-  const burst = (input) =>
-    startScript(
-      fixture('burst.mjs'),
-      { dir: tempDir(), ...input },
-      { nodeOptions: ['--max-old-space-size=64'] },
-    ).next();
+  const burst = (input, script = 'burst.mjs') =>
+    startScript(fixture(script), { dir: tempDir(), ...input }, { nodeOptions: ['--max-old-space-size=64'] }).next();
 
   test.each([
     ['owner', 'MEMORY_AND_DISK'],
@@ -189,7 +185,23 @@ describe('in a process with a small heap', { tags: 'slow' }, () => {
   test('calls that would fill the heap are refused', async () => {
     const outcome = await burst({ door: 'owner', count: 80_000, valueBytes: 200 });
     expect(outcome).toMatchObject({ refusal: 'ERR_OUT_OF_MEMORY', isRight: true });
-    expect(outcome.stored).toBeGreaterThan(40_000);
+    expect(outcome.stored).toBeGreaterThan(15_000);
+  });
+
+  test.each([
+    ['put', 'owner'],
+    ['put', 'attach'],
+    ['put', 'connect'],
+    ['get', 'connect'],
+    ['remove', 'attach'],
+    ['getOrCompute', 'connect'],
+    ['putStream', 'owner'],
+    ['broadcast', 'owner'],
+    ['task', 'attach'],
+  ])('each of 100,000 calls with callbacks is done or refused [%s, %s]', async (call, door) => {
+    const { done, ERR_OUT_OF_MEMORY: refused = 0 } = await burst({ call, door, count: 100_000 }, 'burst-of-calls.mjs');
+    expect(done + refused).toBe(100_000);
+    expect(done).toBeGreaterThan(1000);
   });
 });
 

@@ -6,7 +6,6 @@ import { type BlockKey, showKey } from '../../core/block-id.ts';
 import type { BlockReader, ClaimRequest, Hold, ReadMode, WritePolicy } from '../../core/blocks.ts';
 import { BlockyardError, hasCode, show } from '../../core/errors.ts';
 import { parseTags } from '../../core/labels.ts';
-import { heapLimitBytes } from '../../memory/heap-limit.ts';
 import type { Clock } from '../../platform/clock.ts';
 import type { DataContext } from '../context.ts';
 import { BuildGate, type Leave } from './build-gate.ts';
@@ -65,15 +64,6 @@ class Miss {
 
 const MISS = new Miss();
 
-/** The heap that a waiting call takes, with its promises, as measured. */
-const CALL_BYTES = 2000;
-const MAX_HEAP_FRACTION = 1 / 2;
-
-/** These three are for all the stores of a thread, since they share its heap. Refused calls all get one error. */
-let callCount = 0;
-let maxCalls: number | undefined;
-let tooManyCalls: BlockyardError | undefined;
-
 /** The builds of one store and its tasks. */
 export class Builds {
   readonly #flights = new Map<BlockKey, Flight>();
@@ -93,7 +83,6 @@ export class Builds {
     const { context, key, product } = order;
     const arrival = this.#flights.get(key)?.arrive();
     let leave: Leave | undefined;
-    beginCall();
     try {
       for (;;) {
         const found = await this.#lookUp(order);
@@ -115,7 +104,6 @@ export class Builds {
         }
       }
     } finally {
-      callCount--;
       leave?.();
     }
   }
@@ -207,15 +195,6 @@ function waiting<T>({ context, policy }: Order<unknown>, wait: (signal: AbortSig
   if (policy.signal !== undefined) return withOwnSignal([context.closed, policy.signal], wait);
   context.closed.throwIfAborted();
   return wait(context.closed);
-}
-
-function beginCall(): void {
-  maxCalls ??= (heapLimitBytes() * MAX_HEAP_FRACTION) / CALL_BYTES;
-  if (callCount < maxCalls) return void callCount++;
-  const message =
-    "So many calls are waiting for builds that they fill half of this thread's heap. Await some before making more.";
-  tooManyCalls ??= new BlockyardError('ERR_OUT_OF_MEMORY', message);
-  throw tooManyCalls;
 }
 
 async function buildAndStore<T>(order: Order<T>, entry: BuildEntry, policy: Built['policy']) {

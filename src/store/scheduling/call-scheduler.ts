@@ -22,6 +22,7 @@ import { hasCode } from '../../core/errors.ts';
 import { TransientMap, TransientSet } from '../../core/transient-map.ts';
 import { SECOND_MS } from '../../core/units.ts';
 import { type Clock, waitAtMost } from '../../platform/clock.ts';
+import { refusalOfCalls } from './call-allowance.ts';
 import { type Access, Turn, WaitingCall, type Work } from './waiting-call.ts';
 import { Window } from './window.ts';
 
@@ -47,7 +48,8 @@ export class CallScheduler {
   readonly #sweeps = new Set<Sweep>();
   /** The latest removal of each tag, which ends after the earlier ones. */
   readonly #tagSweeps = new Map<string, Omit<Sweep, 'query'>>();
-  readonly #waiting = new TransientSet<WaitingCall>();
+  /** The calls whose turn has not come. The others that wait are in the queues of the windows. */
+  readonly #held = new TransientSet<WaitingCall>();
   #endedCalls = 0;
   #isDispatching = false;
   #onIdle = ignore;
@@ -75,7 +77,7 @@ export class CallScheduler {
 
   /** Starts `work` when its turn has come and there is room. It throws if too many calls are waiting. */
   enqueue<T>(key: BlockKey, access: Access, signal: AbortSignal | undefined, work: Work<T>): Promise<T> {
-    const refusal = signal?.aborted ? signal.reason : WaitingCall.refusal();
+    const refusal = signal?.aborted ? signal.reason : refusalOfCalls();
     if (refusal === undefined) return this.#wait(key, access, signal, work);
     work.cancel?.();
     throw refusal;
@@ -84,12 +86,16 @@ export class CallScheduler {
   #wait<T>(key: BlockKey, access: Access, signal: AbortSignal | undefined, work: Work<T>): Promise<T> {
     return new Promise<T>((resolve) => {
       const call = new WaitingCall(this.#join(key, access), work, resolve);
-      this.#waiting.add(call);
       if (signal !== undefined) call.stopListening = this.#cancelOnAbort(call, signal);
       if (call.turn.hasBegun) this.#windowOf(access).queue.push(call);
-      else call.turn.hold(call);
+      else this.#hold(call);
       this.#dispatch();
     });
+  }
+
+  #hold(call: WaitingCall): void {
+    call.turn.hold(call);
+    this.#held.add(call);
   }
 
   /** Waits for the earlier calls on the id, and holds up no later one. */
@@ -152,9 +158,11 @@ export class CallScheduler {
 
   /** Lets the calls made so far end, unless they stall. Those that are then still waiting fail with `reason`. */
   close(reason: unknown): MaybePromise<void> {
-    if (this.#writes.isEmpty && this.#waiting.size === 0 && this.#sweeps.size + this.#tagSweeps.size === 0) return;
+    const isAnyWaiting = this.#held.size > 0 || !this.#reads.queue.isEmpty || !this.#writes.queue.isEmpty;
+    if (this.#writes.isEmpty && !isAnyWaiting && this.#sweeps.size + this.#tagSweeps.size === 0) return;
     return this.#idleOrStalled().then(() => {
-      for (const call of this.#waiting) this.#cancel(call, reason);
+      this.#cancelWaiting('read', reason);
+      this.#cancelWaiting('write', reason);
     });
   }
 
@@ -209,7 +217,9 @@ export class CallScheduler {
     left.calls--;
     for (let turn = left; turn.hasBegun && turn.calls === 0; turn = turn.next) {
       if (turn.next === undefined) return void this.#lastTurns.delete(turn.key);
-      for (const call of turn.next.begin()) this.#windowOf(turn.next.access).queue.push(call);
+      for (const call of turn.next.begin()) {
+        if (this.#held.delete(call)) this.#windowOf(turn.next.access).queue.push(call);
+      }
     }
   }
 
@@ -228,16 +238,20 @@ export class CallScheduler {
         return paced(value);
       },
       (error) => {
-        if (hasCode(error, 'ERR_MASTER_UNAVAILABLE')) this.#failWaiting(turn.access, error);
+        // Fail the waiting calls too. Started in turn, each would wait out the timeout again.
+        if (hasCode(error, 'ERR_MASTER_UNAVAILABLE')) this.#cancelWaiting(turn.access, error);
         end();
         return pacedFailure(error);
       },
     );
   }
 
-  /** Fails the queued calls too. Started in turn, each would wait out the timeout again. */
-  #failWaiting(access: Access, error: unknown): void {
-    for (const call of this.#waiting) if (call.turn.access === access) this.#cancel(call, error);
+  #cancelWaiting(access: Access, reason: unknown): void {
+    for (const call of this.#held) if (call.turn.access === access) this.#cancel(call, reason);
+    const { queue } = this.#windowOf(access);
+    for (let call = queue.shift(); call !== undefined; call = queue.shift()) {
+      if (call.isWaiting) this.#cancel(call, reason);
+    }
   }
 
   #cancelOnAbort(call: WaitingCall, signal: AbortSignal): () => void {
@@ -248,7 +262,7 @@ export class CallScheduler {
   }
 
   #cancel(call: WaitingCall, reason: unknown): void {
-    this.#waiting.delete(call);
+    this.#held.delete(call);
     call.cancel(reason);
     this.#leave(call.turn);
   }
@@ -258,7 +272,7 @@ export class CallScheduler {
     if (this.#isDispatching) return;
     this.#isDispatching = true;
     for (let call = this.#takeNext(); call !== undefined; call = this.#takeNext()) {
-      if (this.#waiting.delete(call)) this.#start(call);
+      if (call.isWaiting) this.#start(call);
       const pause = pauseIfDue();
       if (pause !== undefined) return void pause.then(this.#resume);
     }

@@ -1,8 +1,6 @@
 import type { MaybePromise } from '../../core/async/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
-import { BlockyardError } from '../../core/errors.ts';
-import { GIB } from '../../core/units.ts';
-import { heapLimitBytes } from '../../memory/heap-limit.ts';
+import { chargeCall, refundCall } from './call-allowance.ts';
 
 export type Access = 'read' | 'write';
 
@@ -52,41 +50,25 @@ export class Turn {
 }
 
 /** The heap that a waiting put takes, with its promises, as measured. Its id comes on top. */
-const CALL_BYTES = 560;
-const HEAP_FRACTION = 1 / 2;
-/** Keeps the number of calls well below what a Map can hold. */
-const MAX_HEAP_BYTES = 4 * GIB;
-
-/** These three are for all the stores of a thread, since they share its heap. */
-let heapBytes = 0;
-let maxHeapBytes: number | undefined;
-let tooManyCalls: BlockyardError | undefined;
+const CALL_BYTES = 450;
 
 const heapBytesOf = ({ key }: Turn) => CALL_BYTES + key.length;
 
 /** A call that has been made and has not started. */
 export class WaitingCall {
   readonly turn: Turn;
+  /** False once it has started or been cancelled. A cancelled call stays in its queue, and is passed over there. */
+  isWaiting = true;
   stopListening: (() => void) | undefined;
   /** Resolves the caller's promise. A failure is given as a rejected promise, which saves keeping a second function. */
   readonly settle: (outcome: unknown) => void;
   readonly #work: Work<unknown>;
 
-  /** Why no further call may wait, if that is so. They all get one error, since an error is larger than a call. */
-  static refusal(): BlockyardError | undefined {
-    maxHeapBytes ??= Math.min(heapLimitBytes() * HEAP_FRACTION, MAX_HEAP_BYTES);
-    if (heapBytes < maxHeapBytes) return undefined;
-    const message =
-      "So many calls are waiting that they fill half of this thread's heap. Await some before making more.";
-    tooManyCalls ??= new BlockyardError('ERR_OUT_OF_MEMORY', message);
-    return tooManyCalls;
-  }
-
   constructor(turn: Turn, work: Work<unknown>, resolve: (result: never) => void) {
     this.turn = turn;
     this.#work = work;
     this.settle = resolve as (outcome: unknown) => void;
-    heapBytes += heapBytesOf(turn);
+    chargeCall(heapBytesOf(turn));
   }
 
   get share(): number {
@@ -109,7 +91,8 @@ export class WaitingCall {
   }
 
   #stopWaiting(): void {
-    heapBytes -= heapBytesOf(this.turn);
+    this.isWaiting = false;
+    refundCall(heapBytesOf(this.turn));
     this.stopListening?.();
   }
 }

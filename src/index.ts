@@ -39,7 +39,7 @@ export type { Metadata } from './core/labels.ts';
 export type { Page } from './core/pages.ts';
 export type { PartOptions } from './core/records/parts.ts';
 export { type MapOptions, Records, type Source } from './core/records/records.ts';
-export type { BucketStats, DiskStats, MemoryStats, PoolStats, StoreStats } from './core/stats.ts';
+export type { BucketFailure, BucketStats, DiskStats, MemoryStats, PoolStats, StoreStats } from './core/stats.ts';
 export { StorageLevel, type StorageLevelName } from './core/storage-level.ts';
 export type { Duration, Size } from './core/units.ts';
 export type { StreamOptions } from './data/block-stream.ts';

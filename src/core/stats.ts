@@ -1,3 +1,5 @@
+import type { ErrorCode } from './errors.ts';
+
 /** The use of one memory pool, or of both together. */
 export interface PoolStats {
   /** The budget. */
@@ -36,6 +38,16 @@ export interface DiskStats {
   readonly missingFiles: number;
 }
 
+/** Why a node's reads from the bucket, or its writes to it, are failing. */
+export interface BucketFailure {
+  /** `ERR_BUCKET_UNAVAILABLE` or `ERR_BUCKET_REFUSED`. */
+  readonly code: ErrorCode;
+  /** What went wrong with the latest attempt. */
+  readonly message: string;
+  /** When the first attempt failed, in milliseconds since 1970. */
+  readonly since: number;
+}
+
 /** One node's use of the bucket, since it started. */
 export interface BucketStats {
   /** `s3://name/prefix`. */
@@ -48,6 +60,8 @@ export interface BucketStats {
   readonly uploadedBytes: number;
   /** Block bytes that it fetched from there. */
   readonly downloadedBytes: number;
+  /** Present while its requests are failing. */
+  readonly failure?: BucketFailure;
 }
 
 /** Totals since the node started. */

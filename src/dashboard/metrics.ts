@@ -28,6 +28,11 @@ const NODE_METRICS: NodeMetric[] = [
   ['spilled_bytes_total', 'Bytes written to disk because memory was short.', ({ spilledBytes }) => spilledBytes],
   ['sent_bytes_total', 'Block bytes sent to other processes.', ({ sentBytes }) => sentBytes],
   ['received_bytes_total', 'Block bytes received from other processes.', ({ receivedBytes }) => receivedBytes],
+  [
+    'bucket_failing',
+    "1 while the node's requests to the bucket fail.",
+    ({ bucket }) => (bucket ? Number(bucket.failure !== undefined) : []),
+  ],
   ['bucket_reads_total', 'Reads served from the bucket.', ({ bucket }) => bucket?.hits ?? []],
   ['bucket_moved_blocks_total', 'Copies given up to the bucket.', ({ bucket }) => bucket?.movedBlocks ?? []],
   ['bucket_uploaded_bytes_total', 'Block bytes sent to the bucket.', ({ bucket }) => bucket?.uploadedBytes ?? []],

@@ -1,5 +1,6 @@
 import type { WaitOptions } from '../core/async/wait-options.ts';
 import { BlockyardError } from '../core/errors.ts';
+import type { BucketFailure } from '../core/stats.ts';
 import { MIB } from '../core/units.ts';
 
 /** Every part of an upload but the last has at least this many bytes. */
@@ -50,6 +51,8 @@ export interface ListObjectsOptions extends WaitOptions {
 export interface ObjectStore {
   /** `s3://name/prefix`, for messages. It holds no secret. */
   readonly url: string;
+  /** Why its requests are failing, if they are. It is known long before their retries run out. */
+  readonly failure?: BucketFailure | undefined;
   /** Whether this call wrote the object, which with `ifAbsent` is exact even if a reply was lost on the way. */
   put(key: string, body: ObjectBody, options?: PutObjectOptions): Promise<boolean>;
   get(key: string, options?: GetObjectOptions): Promise<Buffer | undefined>;

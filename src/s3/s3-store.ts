@@ -4,10 +4,12 @@ import { withOwnSignal } from '../core/async/async.ts';
 import { type Backoff, jitteredBackoffMs } from '../core/async/backoff.ts';
 import type { WaitOptions } from '../core/async/wait-options.ts';
 import { copyBytes } from '../core/bytes.ts';
-import { storeClosed } from '../core/errors.ts';
+import { hasCode, storeClosed } from '../core/errors.ts';
+import type { BucketFailure } from '../core/stats.ts';
 import { sleep } from '../platform/clock.ts';
 import { nodePlatform } from '../platform/node/platform.ts';
 import { bucketError, ErrorReply, isMissing, isReply, mayPass } from './failures.ts';
+import { type Access, BucketHealth } from './health.ts';
 import {
   type GetObjectOptions,
   type ListObjectsOptions,
@@ -42,6 +44,7 @@ export class S3Store implements ObjectStore {
   readonly #transport: Transport;
   readonly #attempts: number;
   readonly #closing = new AbortController();
+  readonly #health = new BucketHealth();
 
   constructor(settings: BucketSettings, { timeoutMs = 20_000, attempts = 10 }: Patience = {}) {
     this.url = settings.url;
@@ -50,16 +53,22 @@ export class S3Store implements ObjectStore {
     this.#attempts = attempts;
   }
 
+  get failure(): BucketFailure | undefined {
+    return this.#health.failure();
+  }
+
   /** Fails, with the cause, unless the bucket exists and the credentials may list the prefix. */
   async check({ signal }: WaitOptions = {}): Promise<void> {
     const query = { 'list-type': '2', prefix: this.#settings.prefix, 'max-keys': '1' };
-    await this.#retry('list objects', signal, () => this.#xml({ method: 'GET', query, signal }, 'ListBucketResult'));
+    await this.#retry('read', 'list objects', signal, () =>
+      this.#xml({ method: 'GET', query, signal }, 'ListBucketResult'),
+    );
   }
 
   put(key: string, body: ObjectBody, { ifAbsent = false, signal }: PutObjectOptions = {}): Promise<boolean> {
     const writer = randomUUID();
     const headers = ifAbsent ? { 'if-none-match': '*', [WRITER_HEADER]: writer } : undefined;
-    return this.#retry(`write ${key}`, signal, async (isRetry) => {
+    return this.#retry('write', `write ${key}`, signal, async (isRetry) => {
       try {
         await this.#call({ method: 'PUT', key, headers, body, signal });
         return true;
@@ -75,7 +84,7 @@ export class S3Store implements ObjectStore {
 
   get(key: string, { into, start = 0, end = Infinity, signal }: GetObjectOptions = {}): Promise<Buffer | undefined> {
     const range = { start, end: Math.min(end, start + (into?.length ?? Infinity)), signal };
-    return this.#retry(`read ${key}`, signal, async () => {
+    return this.#retry('read', `read ${key}`, signal, async () => {
       const reply = await this.#openRange(key, range);
       if (reply === 'missing') return undefined;
       if (reply === 'empty') return Buffer.alloc(0);
@@ -95,6 +104,7 @@ export class S3Store implements ObjectStore {
     for (let failures = 0; ; ) {
       try {
         const reply = await this.#openRange(key, { start: position, end, signal });
+        this.#health.noteSuccess('read');
         if (reply === 'empty') return;
         if (reply === 'missing') throw missingObject(this, key);
         etag ??= reply.headers.etag;
@@ -109,13 +119,13 @@ export class S3Store implements ObjectStore {
         }
         return;
       } catch (error) {
-        await this.#backOff(`read ${key}`, error, ++failures, signal);
+        await this.#backOff('read', `read ${key}`, error, ++failures, signal);
       }
     }
   }
 
   head(key: string, { signal }: WaitOptions = {}): Promise<ObjectInfo | undefined> {
-    return this.#retry(`look up ${key}`, signal, async () => {
+    return this.#retry('read', `look up ${key}`, signal, async () => {
       const reply = await this.#call({ method: 'HEAD', key, signal }).catch(unlessMissing);
       return reply && { key, sizeBytes: lengthOf(reply) };
     });
@@ -135,7 +145,7 @@ export class S3Store implements ObjectStore {
   }
 
   async delete(key: string, { signal }: WaitOptions = {}): Promise<void> {
-    await this.#retry(`delete ${key}`, signal, () =>
+    await this.#retry('write', `delete ${key}`, signal, () =>
       this.#call({ method: 'DELETE', key, signal }).catch(unlessMissing),
     );
   }
@@ -147,12 +157,12 @@ export class S3Store implements ObjectStore {
         .map((key) => `<Object>${textElement('Key', this.#settings.prefix + key)}</Object>`);
       const body = Buffer.from(`<Delete><Quiet>true</Quiet>${objects.join('')}</Delete>`);
       const request = { method: 'POST', query: { delete: '' }, body, signal } as const;
-      await this.#retry('delete objects', signal, () => this.#xml(request, 'DeleteResult'));
+      await this.#retry('write', 'delete objects', signal, () => this.#xml(request, 'DeleteResult'));
     }
   }
 
   createUpload(key: string, { signal }: WaitOptions = {}): Promise<Upload> {
-    return this.#retry(`start uploading ${key}`, signal, async () => {
+    return this.#retry('write', `start uploading ${key}`, signal, async () => {
       const xml = await this.#xml({ method: 'POST', key, query: { uploads: '' }, signal }, 'UploadId');
       return { key, uploadId: textOf(xml, 'UploadId') ?? '' };
     });
@@ -160,7 +170,7 @@ export class S3Store implements ObjectStore {
 
   uploadPart({ key, uploadId }: Upload, partNumber: number, body: ObjectBody, { signal }: WaitOptions = {}) {
     const query = { partNumber: String(partNumber), uploadId };
-    return this.#retry(`upload part ${partNumber} of ${key}`, signal, async () => {
+    return this.#retry('write', `upload part ${partNumber} of ${key}`, signal, async () => {
       const reply = await this.#call({ method: 'PUT', key, query, body, signal });
       return reply.headers.etag ?? '';
     });
@@ -171,7 +181,7 @@ export class S3Store implements ObjectStore {
       (etag, i) => `<Part>${textElement('PartNumber', i + 1)}${textElement('ETag', etag)}</Part>`,
     );
     const body = Buffer.from(`<CompleteMultipartUpload>${parts.join('')}</CompleteMultipartUpload>`);
-    return this.#retry(`finish uploading ${key}`, signal, async (isRetry) => {
+    return this.#retry('write', `finish uploading ${key}`, signal, async (isRetry) => {
       try {
         await this.#xml({ method: 'POST', key, query: { uploadId }, body, signal }, 'CompleteMultipartUploadResult');
       } catch (error) {
@@ -183,7 +193,7 @@ export class S3Store implements ObjectStore {
 
   async abortUpload({ key, uploadId }: Upload, { signal }: WaitOptions = {}): Promise<void> {
     const request = { method: 'DELETE', key, query: { uploadId }, signal } as const;
-    await this.#retry(`abandon uploading ${key}`, signal, () => this.#call(request).catch(unlessMissing));
+    await this.#retry('write', `abandon uploading ${key}`, signal, () => this.#call(request).catch(unlessMissing));
   }
 
   async *listUploads(prefix: string, { signal }: WaitOptions = {}): AsyncGenerator<Upload[]> {
@@ -232,7 +242,9 @@ export class S3Store implements ObjectStore {
     signal: AbortSignal | undefined,
   ): AsyncGenerator<string> {
     for (let query = first; ; ) {
-      const xml = await this.#retry('list objects', signal, () => this.#xml({ method: 'GET', query, signal }, result));
+      const xml = await this.#retry('read', 'list objects', signal, () =>
+        this.#xml({ method: 'GET', query, signal }, result),
+      );
       yield xml;
       if (textOf(xml, 'IsTruncated') !== 'true') return;
       query = { ...first, ...next(xml) };
@@ -255,20 +267,38 @@ export class S3Store implements ObjectStore {
     return xml;
   }
 
-  async #retry<T>(action: string, signal: AbortSignal | undefined, attempt: (isRetry: boolean) => Promise<T>) {
+  async #retry<T>(
+    access: Access,
+    action: string,
+    signal: AbortSignal | undefined,
+    attempt: (isRetry: boolean) => Promise<T>,
+  ) {
     for (let failures = 0; ; ) {
       try {
-        return await attempt(failures > 0);
+        const result = await attempt(failures > 0);
+        this.#health.noteSuccess(access);
+        return result;
       } catch (error) {
-        await this.#backOff(action, error, ++failures, signal);
+        await this.#backOff(access, action, error, ++failures, signal);
       }
     }
   }
 
   /** Waits for the next attempt, or throws if there is to be none. The wait is random, so that callers spread out. */
-  #backOff(action: string, error: unknown, failures: number, signal: AbortSignal | undefined): Promise<void> {
+  #backOff(
+    access: Access,
+    action: string,
+    error: unknown,
+    failures: number,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
     return withOwnSignal([signal, this.#closing.signal], async (either) => {
-      if (failures >= this.#attempts || !mayPass(error)) throw bucketError(this.#settings, action, error);
+      const explained = bucketError(this.#settings, action, error);
+      // A missing upload, like a missing object, says nothing against the bucket.
+      if (hasCode(explained, 'ERR_BUCKET_UNAVAILABLE', 'ERR_BUCKET_REFUSED') && !isMissing(error)) {
+        this.#health.noteFailure(access, explained);
+      }
+      if (failures >= this.#attempts || !mayPass(error)) throw explained;
       await sleep(nodePlatform.clock, jitteredBackoffMs(RETRIES, failures, Math.random()), { signal: either });
     });
   }

@@ -1,9 +1,20 @@
 // What the dashboard's page says, in a real browser, when a part of the cluster fails.
 import { expect, test } from 'vitest';
 import { openDashboard, startServe, TOKEN } from '../dashboard/support.ts';
-import { MemoryJournal, openCandidates } from '../failover/support.ts';
-import { connectAudited, joinAudited, openAudited, openCluster, openMaster, tempDir } from '../helpers/index.ts';
+import { MemoryJournal, openCandidate, openCandidates } from '../failover/support.ts';
+import { startHttpProxy } from '../helpers/http-proxy.ts';
+import {
+  atEnd,
+  connectAudited,
+  expectCode,
+  joinAudited,
+  openAudited,
+  openCluster,
+  openMaster,
+  tempDir,
+} from '../helpers/index.ts';
 import { expectTexts, useBrowser } from './dashboard-page.ts';
+import { startS3 } from './s3.ts';
 
 const openPage = useBrowser();
 
@@ -111,4 +122,29 @@ test("a standby's page shows who leads, follows a takeover, and warns once no st
     spare.address,
     'no blocks',
   ]);
+});
+
+test('a bucket that is down, though the store is idle, or that refuses only writes, is shown until it works', async () => {
+  const server = await startS3();
+  atEnd(() => server.stop());
+  const proxy = await startHttpProxy(server.endpoint);
+  const store = await openCandidate(new MemoryJournal(), { bucket: server.bucket(proxy.endpoint) });
+  const { url } = await openDashboard(store);
+  const page = await openPage(url);
+  const signs = '#verdict, #problem, [aria-label=Bucket] :is(.badge, .explanation)';
+  const failing = (reason) => ['Bucket failing', /have failed since \d/, 'failing', reason];
+  await expectTexts(page, signs, ['Healthy', '']);
+
+  proxy.fault = () => 'slow-down';
+  await expectTexts(page, signs, failing(new RegExp(`^${store.address}: Could not .* It answered 503`)));
+  expect(await (await fetch(`${url}metrics`)).text()).toContain(`blockyard_bucket_failing{node="${store.id}"} 1`);
+  proxy.fault = () => undefined;
+  await expectTexts(page, signs, ['Healthy', '']);
+
+  proxy.fault = ({ method }) => (method === 'PUT' ? { status: 403 } : undefined);
+  await expectCode(store.put('cold', 1, { inBucket: true }), 'ERR_BUCKET_REFUSED');
+  await expectTexts(page, signs, failing(/Could not write .* do not allow this/));
+  proxy.fault = () => undefined;
+  await store.put('cold', 1, { inBucket: true });
+  await expectTexts(page, signs, ['Healthy', '']);
 });

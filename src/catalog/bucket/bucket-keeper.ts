@@ -137,7 +137,9 @@ export class BucketKeeper {
     return verifyBucket(this.#master.catalog.state, this.#tier);
   }
 
+  /** Somebody is watching, so the bucket is also probed, for their next look. */
   status(): BucketStatus {
+    this.#tier.probe();
     const { objects, blockCount, liveBytes } = this.#master.catalog.state.bucket;
     const unused = this.#sweeper.unused();
     let storedBytes = 0;

@@ -15,9 +15,12 @@ export function status(_options: unknown, command: Command): Promise<void> {
     ]);
     await output.result({ nodes, leadership, bucket }, () => {
       const rows = table([HEADING, ...nodes.map((node) => rowOf(node, leadership))]);
-      const services = [leadership && journalLine(leadership), bucket && bucketLine(bucket)].flatMap((line) =>
-        line ? printable(line) : [],
-      );
+      const lines = [
+        leadership && journalLine(leadership),
+        bucket && bucketLine(bucket),
+        ...nodes.map(bucketFailureLine),
+      ];
+      const services = lines.flatMap((line) => (line ? printable(line) : []));
       return services.length === 0 ? rows : [rows, '', ...services].join('\n');
     });
   });
@@ -46,4 +49,11 @@ function journalLine({ journal, epoch, standbys }: LeaderStatus): string {
 function bucketLine({ url, blocks, sizeBytes, storedBytes, objectsInDoubt }: BucketStatus): string {
   const doubts = objectsInDoubt === 0 ? '' : ` Objects in doubt: ${objectsInDoubt}.`;
   return `Bucket: ${url}. Blocks: ${blocks}, of ${formatSize(sizeBytes)}. Stored: ${formatSize(storedBytes)}.${doubts}`;
+}
+
+function bucketFailureLine({ node, state, stats }: StorageStatus): string | undefined {
+  const failure = state === 'live' ? stats?.bucket?.failure : undefined;
+  return (
+    failure && `The bucket has failed ${node.id} since ${new Date(failure.since).toISOString()}. ${failure.message}`
+  );
 }

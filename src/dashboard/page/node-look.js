@@ -20,3 +20,6 @@ export function nodeLook(nodes, nodeId) {
     ? { name, colour: `node-${index % NODE_COLOURS}` }
     : { name: `${name} (away)`, colour: 'away' };
 }
+
+/** Why the node's requests to the bucket fail, if they do. A node that is away has only old figures. */
+export const bucketFailureOf = (status) => (isAnswering(status) ? status.stats?.bucket?.failure : undefined);

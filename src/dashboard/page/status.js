@@ -1,6 +1,6 @@
 // The page's headline: `{ tone, verdict, problem }`. A screen reader announces each change, so no text here ticks.
 import { formatCount, formatTime, plural } from './format.js';
-import { isAnswering } from './node-look.js';
+import { bucketFailureOf, isAnswering } from './node-look.js';
 
 /** The worst thing that is true of the cluster. */
 export function statusOf({ isMasterUp, masterSeenAt, nodes, departures, summary }) {
@@ -11,7 +11,12 @@ export function statusOf({ isMasterUp, masterSeenAt, nodes, departures, summary 
   }
   const { lost, underReplicated } = summary ?? {};
   const away = nodes.filter((status) => !isAnswering(status)).length + departures.length;
+  const failure = nodes.map(bucketFailureOf).find(Boolean);
   if (lost > 0) return { tone: 'bad', verdict: `${plural(lost, 'block')} lost` };
+  if (failure !== undefined) {
+    const problem = `Requests to the bucket have failed since ${formatTime(failure.since)}.`;
+    return { tone: 'bad', verdict: 'Bucket failing', problem };
+  }
   if (underReplicated > 0) return { tone: 'warning', verdict: `${formatCount(underReplicated)} under-replicated` };
   if (away > 0) return { tone: 'warning', verdict: `${plural(away, 'node')} away` };
   return summary === undefined ? { tone: 'plain', verdict: 'Counting blocks' } : { tone: 'good', verdict: 'Healthy' };

@@ -10,6 +10,7 @@ import { type BlockKey, showKey } from '../../../core/block-id.ts';
 import { BlockyardError, storeClosed } from '../../../core/errors.ts';
 import { type ManagedBuffer, MemoryBuffer } from '../../../core/managed-buffer.ts';
 import type { BucketStats } from '../../../core/stats.ts';
+import { SECOND_MS } from '../../../core/units.ts';
 import type { Clock } from '../../../platform/clock.ts';
 import { missingObject, type ObjectStore } from '../../../s3/object-store.ts';
 import type { CopyStore, DiskOptions } from '../../copy-store.ts';
@@ -33,12 +34,14 @@ import { StreamBuffers } from './stream-buffers.ts';
 const REMEMBERED_READS = 2 ** 16;
 /** A block that is read again comes back to the node only if it takes no more than this share of the disk. */
 const PROMOTION_SHARE = 1 / 4;
+const PROBE_INTERVAL_MS = 5 * SECOND_MS;
 
 export class BucketTier {
   readonly prefix: BucketPrefix;
   readonly leases: ObjectLeases;
   readonly offloader: Offloader;
   readonly #copies: CopyStore;
+  readonly #clock: Clock;
   readonly #uploadContext: UploadContext;
   readonly #packReads: PackReads;
   readonly #overflowing: Staging;
@@ -48,6 +51,7 @@ export class BucketTier {
   readonly #recentReads = new Float64Array(REMEMBERED_READS);
   #identity: BucketIdentity | undefined;
   #hits = 0;
+  #probeDueAt = 0;
 
   private constructor(prefix: BucketPrefix, copies: CopyStore, clock: Clock) {
     const master = this.#master.promise;
@@ -57,6 +61,7 @@ export class BucketTier {
     this.leases = new ObjectLeases(async () => (await master).nameObject());
     this.offloader = new Offloader({ copies, clock, master, startUpload });
     this.#copies = copies;
+    this.#clock = clock;
     const packer = new Packer(prefix, this.leases, clock);
     this.#uploadContext = { prefix, leases: this.leases, packer, buffers: new StreamBuffers(prefix, clock) };
     this.#packReads = new PackReads(prefix, clock);
@@ -142,7 +147,24 @@ export class BucketTier {
 
   stats(): BucketStats {
     const { url, uploadedBytes, downloadedBytes } = this.prefix;
-    return { url, hits: this.#hits, movedBlocks: this.offloader.movedCount, uploadedBytes, downloadedBytes };
+    const stats = { url, hits: this.#hits, movedBlocks: this.offloader.movedCount, uploadedBytes, downloadedBytes };
+    const { failure } = this.prefix.objects;
+    if (failure === undefined) return stats;
+    this.probe();
+    return { ...stats, failure };
+  }
+
+  /** Makes a small request now and then, so that an idle node too learns when the bucket fails or recovers. */
+  probe(): void {
+    if (this.#clock.monotonic() < this.#probeDueAt) return;
+    this.#probeDueAt = Infinity;
+    // A failure shows in `stats()`.
+    void this.prefix
+      .ping()
+      .catch(dismiss)
+      .then(() => {
+        this.#probeDueAt = this.#clock.monotonic() + PROBE_INTERVAL_MS;
+      });
   }
 
   /** Ends the requests that are under way. */

@@ -72,6 +72,11 @@ export class BucketPrefix {
     return this.owner;
   }
 
+  /** The cheapest request that shows whether the bucket answers. */
+  async ping(): Promise<void> {
+    await this.objects.head(OWNER_KEY);
+  }
+
   /** Takes the prefix if it is free, and refuses one that is another cluster's. */
   async claim(clusterId: string, newId: string): Promise<Owner> {
     if (this.owner === undefined && (await this.readOwner()) === undefined) {

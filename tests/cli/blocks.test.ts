@@ -77,6 +77,14 @@ test('ls --kind shows datasets, and get says that values are for the library', a
   });
 });
 
+test('ls --tag lists only the blocks that have the tag', async () => {
+  const { store, target } = await openTarget();
+  await store.put('a/red', 1, { tags: ['red', 'round'] });
+  await store.put('a/blue', 2, { tags: ['blue'] });
+  await store.put('b/red', 3, { tags: ['red'] });
+  expect(await runJson(['ls', 'a/', '--tag', 'red', ...target])).toMatchObject([{ id: 'a/red' }]);
+});
+
 test('control characters in ids, racks and file names stay text', async () => {
   const hostile = 'a\n\r\x1b[2J\x9b\u202e\u2028b';
   const master = await openMaster({ rack: hostile });

@@ -13,8 +13,10 @@ export function addBlockCommands(program: Command): void {
   storeCommand(program, 'ls [prefix]', 'list blocks: size, copies of replicas, level and id', [
     'blockyard ls videos/ --dir ./blocks',
     'blockyard ls --kind dataset --json',
+    'blockyard ls --tag user:42',
   ])
     .addOption(new Option('--kind <kind>', 'which blocks').choices(BLOCK_KINDS).default('block'))
+    .option('--tag <tag>', 'only blocks that have this tag')
     .action(list);
   storeCommand(program, 'stat <id>', 'show a block, and where its copies are', [
     'blockyard stat report --dir ./blocks',
@@ -24,9 +26,14 @@ export function addBlockCommands(program: Command): void {
     .action(remove);
 }
 
-function list(prefix: string | undefined, { kind }: { kind: BlockKind }, command: Command): Promise<void> {
+function list(
+  prefix: string | undefined,
+  { kind, tag }: { kind: BlockKind; tag?: string },
+  command: Command,
+): Promise<void> {
   return withTarget(command, async ({ store, output, signal }) => {
-    for await (const page of store.list({ prefix, kind, signal }).batches()) await output.results(page, listingLine);
+    for await (const page of store.list({ prefix, kind, tag, signal }).batches())
+      await output.results(page, listingLine);
   });
 }
 

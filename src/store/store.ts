@@ -44,7 +44,12 @@ export class Store extends Scope implements AsyncDisposable {
     super(contextOf(backend, plugins, backlog, closing.signal, () => this));
     this.id = backend.id;
     this.address = backend.address;
-    this.master = new BlockManagerMaster(this.context.askMaster, backend.id, backend.background);
+    this.master = new BlockManagerMaster(
+      this.context.askMaster,
+      (key, signal) => this.call(({ blocks }) => blocks.directory.remove(key, signal)),
+      backend.id,
+      backend.background,
+    );
     this.#backend = backend;
     this.#backlog = backlog;
     this.#closing = closing;

@@ -13,6 +13,7 @@ import {
   MIB,
   openMaster,
   range,
+  tempDir,
 } from '../helpers/index.ts';
 import { pausing } from '../store/support.ts';
 import { holdersOf, inOrder, lastingMaster, proxyTo } from './support.ts';
@@ -66,6 +67,31 @@ describe.each(['restart', 'broken connection'])('after a %s', (fault) => {
     await strike();
     expect(await removing).toBe(result);
     expect(await client.get('id')).toBe('later');
+  });
+
+  test('master.removeBlock gives its result, and spares a later put', async () => {
+    const { proxy, master, client, restart } = await setUp();
+    // It first asks which block the id means, and that answer has to arrive.
+    master.on('blockRemoved', () => proxy.setCut(true, ['down']));
+    const removing = client.master.removeBlock('id');
+    await untilSeen(master, 'id', undefined);
+    await master.put('id', 'later');
+    await (fault === 'restart' ? restart() : proxy.reset());
+    expect(await removing).toBe(true);
+    expect(await client.get('id')).toBe('later');
+  });
+
+  test('master.removeExecutor goes on, and discardCopiesInDoubt is not made again', async () => {
+    const { master, client, strike } = await withoutAnswers();
+    const gone = await joinAudited(master, { dir: tempDir() });
+    await gone.put('held', 1);
+    await gone.close();
+    const discarding = expectCode(client.master.discardCopiesInDoubt(), 'ERR_MASTER_UNAVAILABLE', 'may or may not');
+    const removing = client.master.removeExecutor(gone.id);
+    await eventually(async () => expect(await master.master.getNodeStatus()).toHaveLength(1));
+    await strike();
+    await Promise.all([removing, discarding]);
+    expect(await client.master.getNodeStatus()).toHaveLength(1);
   });
 });
 

@@ -31,6 +31,9 @@ export type AskMaster = <Name extends keyof MasterCalls>(
   signal?: AbortSignal,
 ) => Promise<Awaited<ReturnType<MasterCalls[Name]>>>;
 
+/** Removes a block exactly once, even if the master is lost meanwhile. */
+type RemoveKey = (key: BlockKey, signal: AbortSignal | undefined) => Promise<boolean>;
+
 /** The options of a question that the master can answer from its table. */
 export interface AskOptions extends WaitOptions {
   /** Asks every node instead, which also finds copies that are not committed yet. */
@@ -53,11 +56,13 @@ function nodeIdOf(node: NodeRef): string {
 /** The cluster's master, under Spark's method names. Every store has one as `store.master`. */
 export class BlockManagerMaster {
   readonly #ask: AskMaster;
+  readonly #remove: RemoveKey;
   readonly #ownId: string;
   readonly #background: Background;
 
-  constructor(ask: AskMaster, ownId: string, background: Background) {
+  constructor(ask: AskMaster, remove: RemoveKey, ownId: string, background: Background) {
     this.#ask = ask;
+    this.#remove = remove;
     this.#ownId = ownId;
     this.#background = background;
   }
@@ -112,7 +117,8 @@ export class BlockManagerMaster {
 
   /** Removes one block from every node. False if there was none. */
   async removeBlock(id: string | BlockId, options: WaitOptions = {}): Promise<boolean> {
-    return this.#ask('removeBlock', keyOf(id), signalOf('removeBlock', options));
+    const signal = signalOf('removeBlock', options);
+    return this.#remove(await this.#ask('findKey', keyOf(id), signal), signal);
   }
 
   /** Removes a dataset by its `rddId`, and gives the number of its partitions. */

@@ -218,8 +218,8 @@ export class MasterQueries {
     return false;
   }
 
-  async removeBlock(key: BlockKey): Promise<boolean> {
-    return this.#master.catalog.remove(resolveKey(this.#master, key));
+  findKey(key: BlockKey): BlockKey {
+    return resolveKey(this.#master, key);
   }
 
   async discardCopiesInDoubt(): Promise<number> {

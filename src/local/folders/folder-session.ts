@@ -51,7 +51,7 @@ export class FolderSession extends SessionLink {
   }
 
   /**
-   * The calls that a cluster sends only once, such as `master.removeBlock`, are repeated here, which does them no harm
+   * The calls that a cluster sends only once, such as `discardCopiesInDoubt`, are repeated here, which does them no harm
    * on a lone store. Puts and removals are a `Change`, which finds out first whether to.
    */
   override run<T>(call: (connection: Connection) => Promise<T>, retry: Retry, signal?: AbortSignal): Promise<T> {

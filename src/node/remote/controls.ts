@@ -21,8 +21,8 @@ export interface Controls {
 
 const GAP_WATCH_MS = 50;
 
-/** Made again, these could undo what has happened since, or stop the next leader too. */
-const UNREPEATABLE: (keyof MasterCalls)[] = ['removeBlock', 'removeExecutor', 'discardCopiesInDoubt', 'stop'];
+/** Made again, these would delete copies that only the master's loss has put in doubt, or stop the next leader too. */
+const UNREPEATABLE: (keyof MasterCalls)[] = ['discardCopiesInDoubt', 'stop'];
 
 function retryOf(name: keyof MasterCalls): Retry {
   if (UNREPEATABLE.includes(name)) return 'once';

@@ -30,6 +30,9 @@ function bundle(names, output, inlined = []) {
     plugins: [inlineDashboardPage],
     output: {
       dir: 'dist',
+      // Every thread holds the source on its heap, and at twice the size if one character is beyond Latin-1.
+      charset: 'ascii',
+      comments: { jsdoc: false },
       minifyInternalExports: false,
       // All that importing the library loads is one file.
       codeSplitting: { groups: [{ name: 'library', test: /build[\\/]index\.js$/ }] },

@@ -16,7 +16,8 @@ export function rackOf(mapper: TopologyMapper | undefined, host: string): string
 }
 
 /** A name in quotes, or a bare one. That has no punctuation which could be meant as syntax, and no `//` after a space. */
-const NAME = String.raw`"[^"]+"|'[^']+'|[^\s=#;,"'“”‘’]+(?:\s+(?!//)[^\s=#;,"'“”‘’]+)*`;
+const CURLY_QUOTES = '“”‘’';
+const NAME = String.raw`"[^"]+"|'[^']+'|[^\s=#;,"'${CURLY_QUOTES}]+(?:\s+(?!//)[^\s=#;,"'${CURLY_QUOTES}]+)*`;
 const COMMENT = '(?:#|;|//).*';
 const SKIPPED = new RegExp(`^(?:${COMMENT})?$`);
 const ENTRY = new RegExp(String.raw`^(${NAME})\s*=\s*(${NAME})\s*(?:${COMMENT})?$`);

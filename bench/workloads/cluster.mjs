@@ -10,7 +10,7 @@ export const title = 'Between processes';
 export const description =
   'Two processes on one machine. In the `remote-get` rows a client uses `connect` and `get` on `blockyard serve`. The plain rows use the same-host socket, and the `-tls` rows TCP with TLS. ' +
   "Spark's and Valkey's traffic is not encrypted. `bare` is the least that Node can do: blocks by number, " +
-  'over one socket of the same kind, with no master, frames or budget.';
+  'over one socket of the same kind, with no master, frames or budget. `bare-copy` reads each into a new Buffer, as `get` does.';
 
 const SMALL = { count: 10_000, size: KIB };
 const LISTEN = '127.0.0.1:0';
@@ -31,15 +31,16 @@ async function remoteReader({ memory, sameHostSocket }, { count, size }, stepOf 
 const bareSecret = ({ sameHostSocket }) => (sameHostSocket ? undefined : secret);
 
 /** The same step with nothing but a socket. Reads are asked for, and arrive, `batch` at a time. */
-async function bareReader(options, { count, size }, batch = 1) {
+async function bareReader(options, { count, size, copies = false }, batch = 1) {
   const sums = checksums(count, size);
-  const landing = Buffer.alloc(batch * size);
+  let landing = Buffer.alloc(batch * size);
   const reads = [];
   function onBatch() {
     for (const [at, { i, resolve }] of reads.splice(0, batch).entries()) {
       check(touch(landing.subarray(at * size, (at + 1) * size)) === sums[i], 'block');
       resolve();
     }
+    if (copies) landing = Buffer.allocUnsafe(landing.length);
   }
   const address = await startBareNode('holder', { count, size, secret: bareSecret(options) });
   const socket = dial(address, () => landing, onBatch);
@@ -102,7 +103,7 @@ async function bareReplicate(workload, options) {
   await measure(async () => [rate(workload, count, size, await timed(count, 1, put))]);
 }
 
-/** Blockyard's side, and that of `bare` if there is one. */
+/** Blockyard's side, and those of `bare` and `bare-copy` if it has them. */
 const RUNS = {
   'mem-put-1k-remote-master': [putWithRemoteMaster],
   'remote-get-1k': [
@@ -116,6 +117,7 @@ const RUNS = {
   'remote-get-4m': [
     async (workload, options) => getRate(workload, LARGE, 1, await remoteReader(options, LARGE)),
     async (workload, options) => getRate(workload, LARGE, 1, await bareReader(options, LARGE)),
+    async (workload, options) => getRate(workload, LARGE, 1, await bareReader(options, { ...LARGE, copies: true })),
   ],
   'remote-get-4m-pin': [
     async (workload, options) => getRate(workload, LARGE, 1, await remoteReader(options, LARGE, pinReader)),
@@ -123,14 +125,17 @@ const RUNS = {
   'replicate-4m': [replicate, bareReplicate],
 };
 
-export const scenarios = Object.entries(RUNS).flatMap(([name, [ours, bare]]) =>
+export const scenarios = Object.entries(RUNS).flatMap(([name, [ours, bare, bareCopy]]) =>
   [true, false].map((sameHostSocket) => {
     const workload = sameHostSocket ? name : `${name}-tls`;
     const options = { memory: '2GB', secret, sameHostSocket };
     return {
       workloads: [workload],
       run: () => ours(workload, options),
-      peers: bare && { bare: () => bare(workload, options) },
+      peers: bare && {
+        bare: () => bare(workload, options),
+        ...(bareCopy && { 'bare-copy': () => bareCopy(workload, options) }),
+      },
       isUntuned: true,
     };
   }),

@@ -1,3 +1,5 @@
+import { freshBuffer } from './fresh-buffers.ts';
+
 /** What a block's bytes stand for. These numbers are stored on disk: only append. */
 export const Encoding = {
   /** One serialized value. */
@@ -29,5 +31,7 @@ export function isRaw(encoding: Encoding): boolean {
 
 /** Memory for a value's bytes. A Buffer may share Node's pool, as any other does. A typed array gets exactly its own. */
 export function allocateValue(encoding: Encoding, sizeBytes: number): Buffer {
-  return encoding <= Encoding.Buffer ? Buffer.allocUnsafe(sizeBytes) : Buffer.allocUnsafeSlow(sizeBytes);
+  return encoding <= Encoding.Buffer || sizeBytes >= Buffer.poolSize
+    ? freshBuffer(sizeBytes)
+    : Buffer.allocUnsafeSlow(sizeBytes);
 }

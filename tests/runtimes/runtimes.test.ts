@@ -14,6 +14,7 @@ const ON_ONE_MACHINE = [
   'a killed owner',
   "a killed owner's spills",
   'connecting to a folder',
+  'a file that was cut short',
   'a takeover',
   'threads',
 ];

@@ -6,7 +6,7 @@ import { removeAtExit } from './exit-cleanup.ts';
 import { checkSyncAllowed } from './permissions.ts';
 import { space } from './space.ts';
 import { spillFolder } from './spill-folder.ts';
-import { IS_WINDOWS, isOwn } from './system.ts';
+import { IS_WINDOWS, isOwn, RUNTIME } from './system.ts';
 
 export const FILE_MODE = 0o600;
 const FOLDER_MODE = 0o700;
@@ -44,6 +44,8 @@ class NodeFile implements OpenFile {
   }
 
   read(targets: Uint8Array[], position: number): Promise<number> {
+    // Deno's `readv` spins for ever at the end of a file.
+    if (RUNTIME === 'Deno') return this.#readEach(targets, position);
     return completion((done) => fs.readv(this.#fd, targets, position, done));
   }
 
@@ -57,6 +59,18 @@ class NodeFile implements OpenFile {
 
   close(): void {
     fs.closeSync(this.#fd);
+  }
+
+  async #readEach(targets: Uint8Array[], position: number): Promise<number> {
+    let total = 0;
+    for (const target of targets) {
+      const count = await completion<number>((done) =>
+        fs.read(this.#fd, target, 0, target.length, position + total, done),
+      );
+      total += count;
+      if (count < target.length) break;
+    }
+    return total;
   }
 }
 

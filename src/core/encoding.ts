@@ -1,4 +1,5 @@
 import { freshBuffer } from './fresh-buffers.ts';
+import { allocateBuffer } from './slab.ts';
 
 /** What a block's bytes stand for. These numbers are stored on disk: only append. */
 export const Encoding = {
@@ -29,9 +30,7 @@ export function isRaw(encoding: Encoding): boolean {
   return encoding >= Encoding.Buffer;
 }
 
-/** Memory for a value's bytes. A Buffer may share Node's pool, as any other does. A typed array gets exactly its own. */
+/** Memory for a value's bytes. A Buffer may share it with others, as in Node's pool. A typed array gets exactly its own. */
 export function allocateValue(encoding: Encoding, sizeBytes: number): Buffer {
-  return encoding <= Encoding.Buffer || sizeBytes >= Buffer.poolSize
-    ? freshBuffer(sizeBytes)
-    : Buffer.allocUnsafeSlow(sizeBytes);
+  return encoding <= Encoding.Buffer ? allocateBuffer(sizeBytes) : freshBuffer(sizeBytes);
 }

@@ -12,14 +12,14 @@ const DROPPED_BYTES = 31 * MIB;
 let allocatedBytes = 0;
 let nextDropAtBytes = 64 * MIB;
 
-/** As `Buffer.allocUnsafe`. */
+/** As `Buffer.allocUnsafeSlow`: it shares its memory with no other. */
 export function freshBuffer(sizeBytes: number): Buffer {
-  if (sizeBytes < MIN_LARGE_BYTES) return Buffer.allocUnsafe(sizeBytes);
+  if (sizeBytes < MIN_LARGE_BYTES) return Buffer.allocUnsafeSlow(sizeBytes);
   allocatedBytes += sizeBytes;
   if (allocatedBytes >= nextDropAtBytes) {
     // Again and again, though ever more rarely, since one may be promoted and then not be freed for long.
     nextDropAtBytes = 2 * allocatedBytes;
     Buffer.allocUnsafeSlow(DROPPED_BYTES);
   }
-  return Buffer.allocUnsafe(sizeBytes);
+  return Buffer.allocUnsafeSlow(sizeBytes);
 }

@@ -181,6 +181,27 @@ test('close finishes the saves under way, deletes unsaved files, and refuses wha
   expect(Object.fromEntries(await (await open({ dir })).checkAll())).toEqual({ large: 1, small: 2 });
 });
 
+test('work on one file reuses descriptors, never shares one, and leaves none open', async () => {
+  const open = new Set();
+  let opened = 0;
+  const descriptors = new Descriptors({
+    open() {
+      const file = { number: opened++, isBusy: false, close: () => open.delete(file) };
+      open.add(file);
+      return file;
+    },
+  });
+  const work = async (file) => {
+    expect([open.has(file), file.isBusy]).toEqual([true, false]);
+    file.isBusy = true;
+    await nextTurn();
+    file.isBusy = false;
+  };
+  await Promise.all(range(200).map(() => descriptors.lend('segment', work)));
+  expect(opened).toBeLessThan(100);
+  expect(open.size).toBe(0);
+});
+
 test.runIf(process.platform === 'linux')('open files are bounded, however many are in use at once', async () => {
   const countOpen = () => readdirSync('/proc/self/fd').length;
   const dir = tempDir();

@@ -3,13 +3,14 @@ import { resolve } from 'node:path';
 import type { MaybePromise } from '../../../core/async/async.ts';
 import { dismiss } from '../../../core/async/background.ts';
 import { showKey } from '../../../core/block-id.ts';
+import { BufferPool } from '../../../core/buffer-pool.ts';
 import { copyBytes } from '../../../core/bytes.ts';
 import { isRaw } from '../../../core/encoding.ts';
 import { BlockyardError, hasCode, storeClosed } from '../../../core/errors.ts';
 import { type ManagedBuffer, MemoryBuffer } from '../../../core/managed-buffer.ts';
 import type { Spill, SpillWriter } from '../../../core/spill.ts';
 import type { DiskStats } from '../../../core/stats.ts';
-import { formatSize } from '../../../core/units.ts';
+import { formatSize, KIB } from '../../../core/units.ts';
 import { unlessMissing } from '../../../platform/files.ts';
 import type { FolderLock } from '../../../platform/locks.ts';
 import type { BlockTable } from '../../table/block-table.ts';
@@ -37,6 +38,9 @@ export type { BlockFileWriter };
 export const MAX_INLINE_BYTES = CHUNK_BYTES;
 /** Below this share of dead bytes, compacting a segment copies so much for so little that evicting comes first. */
 const WORTHWHILE_DEAD_SHARE = 1 / 16;
+
+/** For the records that the thread pool reads. */
+const recordBuffers = new BufferPool({ minBytes: KIB, maxIdle: 16 });
 
 export interface DiskStoreOptions extends DiskOptions {
   /** Without one the store is scratch space, and creates nothing until its first write. */
@@ -231,13 +235,15 @@ export class DiskStore implements Spill, Tier {
     const { activity } = this.#disk;
     const places = this.places;
     const kind = places.kindOf(row);
-    const fetching = places.segmentOf(row)?.fetchRecord(places.offsetOf(row), places.recordBytesOf(row));
+    const bytes = recordBuffers.borrow(places.recordBytesOf(row));
+    const fetching = places.segmentOf(row)?.fetchRecord(places.offsetOf(row), bytes);
     this.#table.hold(row);
     try {
       const fetched = await activity.track(Promise.resolve(fetching).catch(dismiss));
       activity.checkOpen();
       this.#readInline(row, position, target, places.kindOf(row) === kind ? fetched : undefined);
     } finally {
+      recordBuffers.giveBack(bytes);
       this.#table.release(row);
     }
   }

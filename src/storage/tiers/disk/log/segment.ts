@@ -59,10 +59,9 @@ export class Segment extends DiskFile {
     return this.readSync(bytes, sizeBytes, offset) ? this.#recordIn(bytes, offset, sizeBytes) : undefined;
   }
 
-  /** `readRecord` without blocking, into memory of its own. */
-  async fetchRecord(offset: number, sizeBytes: number): Promise<StoredRecord | undefined> {
-    const bytes = Buffer.allocUnsafe(sizeBytes);
-    return (await this.read([bytes], offset)) ? this.#recordIn(bytes, offset, sizeBytes) : undefined;
+  /** `readRecord` without blocking, into `bytes`, which are as long as the record. */
+  async fetchRecord(offset: number, bytes: Buffer): Promise<StoredRecord | undefined> {
+    return (await this.read([bytes], offset)) ? this.#recordIn(bytes, offset, bytes.length) : undefined;
   }
 
   #recordIn(bytes: Buffer, offset: number, sizeBytes: number): StoredRecord | undefined {

@@ -11,13 +11,7 @@ export type {
   RemoveOptions,
 } from './catalog/queries/block-manager-master.ts';
 export type { BlockPage, BlockSearch, FoundBlock } from './catalog/queries/block-search.ts';
-export type {
-  CopyStatus,
-  LeaderStatus,
-  MemoryStatus,
-  NodeStatus,
-  StorageStatus,
-} from './catalog/queries/master-queries.ts';
+export type { CopyStatus, LeaderStatus, MemoryStatus, NodeStatus, StorageStatus } from './catalog/queries/statuses.ts';
 export type {
   BlockSummary,
   GroupSummary,

@@ -8,7 +8,7 @@
 // the later one's moment came after this one had begun.
 import { BlockyardError } from '../core/errors.ts';
 import type { Random } from '../platform/random.ts';
-import { type Manifest, writeManifest } from './format/manifest.ts';
+import { type BackupManifest, writeManifest } from './format/manifest.ts';
 import {
   areAllOf,
   attemptOf,
@@ -21,7 +21,7 @@ import {
 import { fileNamesOf } from './format/pack.ts';
 import type { BackupFiles } from './order.ts';
 
-export class Attempt {
+export class BackupAttempt {
   readonly name: string;
   /** The sizes of the files that were there once it had its claim. */
   readonly found: ReadonlyMap<string, number>;
@@ -33,14 +33,14 @@ export class Attempt {
     this.found = found;
   }
 
-  static async begin(files: BackupFiles, clusterId: string, random: Random): Promise<Attempt> {
+  static async begin(files: BackupFiles, clusterId: string, random: Random): Promise<BackupAttempt> {
     const name = newAttempt(clusterId, (await listOwn(files, clusterId)).keys(), random);
     await files.write(claimName(name), []);
-    return new Attempt(files, name, await listOwn(files, clusterId));
+    return new BackupAttempt(files, name, await listOwn(files, clusterId));
   }
 
   /** Makes this the target's backup, unless it has been overtaken. */
-  async finish(manifest: Manifest, encryptionKey: Uint8Array | undefined): Promise<void> {
+  async finish(manifest: BackupManifest, encryptionKey: Uint8Array | undefined): Promise<void> {
     const files = this.#files;
     const used = new Set(manifest.packs.flatMap(fileNamesOf));
     if ((await this.#listUnlessOvertaken(used)) === undefined) return;

@@ -10,14 +10,14 @@ import { propertiesJsonOf } from '../storage/table/extras.ts';
 import { NO_ROW, type Row } from '../storage/table/layout.ts';
 import { isEvictable } from '../storage/version.ts';
 import type { PackedBlock } from './format/pack.ts';
-import type { Content, Packer } from './packer.ts';
+import type { ContentSource, PackWriter } from './pack-writer.ts';
 
 /** Enough to hide the round trips to other nodes and to a bucket. */
 const MAX_READS = 64;
 /** Evicting a block that is being read frees nothing, so a slow target must not leave much of the store in that state. */
 const MAX_READ_BYTES = 16 * MIB;
 /** An empty block, such as the one that owns a group, needs none of its holders. */
-const NO_CONTENT: Content = { read: ignore };
+const NO_CONTENT: ContentSource = { read: ignore };
 
 export interface BackupSource {
   readonly master: Master;
@@ -26,24 +26,24 @@ export interface BackupSource {
   readonly encryptionKey: Uint8Array | undefined;
 }
 
-/** Reads the blocks that are left in a view, from wherever they are, into a packer. */
-export class Copier {
+/** Reads the blocks that are left in a view, from wherever they are, into packs. */
+export class BlockCopier {
   readonly copied = { blocks: 0, bytes: 0 };
   readonly #source: BackupSource;
   readonly #master: Master;
   readonly #view: ReadView;
-  readonly #packer: Packer;
+  readonly #writer: PackWriter;
   readonly #signal: AbortSignal;
   readonly #failures: unknown[] = [];
   #reads = 0;
   #readBytes = 0;
   #onReadEnded = ignore;
 
-  constructor(source: BackupSource, view: ReadView, packer: Packer, signal: AbortSignal) {
+  constructor(source: BackupSource, view: ReadView, writer: PackWriter, signal: AbortSignal) {
     this.#source = source;
     this.#master = source.master;
     this.#view = view;
-    this.#packer = packer;
+    this.#writer = writer;
     this.#signal = signal;
   }
 
@@ -125,15 +125,15 @@ export class Copier {
     return content === undefined ? this.#fetch(row, block) : this.#add(block, content);
   }
 
-  #add(block: PackedBlock, content: Content): MaybePromise<void> {
-    return andThen(this.#packer.add(block, content), () => {
+  #add(block: PackedBlock, content: ContentSource): MaybePromise<void> {
+    return andThen(this.#writer.add(block, content), () => {
       this.copied.blocks++;
       this.copied.bytes += block.sizeBytes;
     });
   }
 
   /** The master's own copy, read in a way that leaves its cache as it is. */
-  #ownContent(row: Row): Content | undefined {
+  #ownContent(row: Row): ContentSource | undefined {
     const { members, catalog } = this.#master;
     const copies = members.self?.copies;
     if (copies === undefined || copies.memory.isLive(row)) return undefined;
@@ -169,7 +169,7 @@ export class Copier {
 
   /** Throws, unless the block is one that the store may drop. */
   #judgeFailure(row: Row, { key, traits }: PackedBlock, cause: unknown): void {
-    this.#packer.checkWrites();
+    this.#writer.checkWrites();
     if (!hasCode(cause, 'ERR_BLOCK_LOST', 'ERR_BLOCK_CORRUPT', 'ERR_FETCH_FAILED')) throw cause;
     // A block that is still current, and only could not be reached, is not known to be gone.
     const isGone = cause.code !== 'ERR_FETCH_FAILED' || !this.#master.storage.table.isEntry(row);

@@ -5,9 +5,9 @@ import { BlockyardError, show } from '../core/errors.ts';
 import { isHarmlessName } from '../storage/tiers/disk/folder/store-folder.ts';
 import { attemptOf, isBackupName, isManifestName } from './format/names.ts';
 import type { BackupFiles, BackupOrder, BackupProgress, BackupResult, TakeBackup } from './order.ts';
-import type { Target } from './targets/target.ts';
+import type { BackupTarget } from './targets/target.ts';
 
-export async function orderBackup(take: TakeBackup, target: Target, order: Omit<BackupOrder, 'files'>) {
+export async function orderBackup(take: TakeBackup, target: BackupTarget, order: Omit<BackupOrder, 'files'>) {
   await checkIsFree(target);
   const listenerFailure = new AbortController();
   function onProgress(progress: BackupProgress): void {
@@ -29,7 +29,7 @@ export async function orderBackup(take: TakeBackup, target: Target, order: Omit<
   });
 }
 
-async function checkIsFree(target: Target): Promise<void> {
+async function checkIsFree(target: BackupTarget): Promise<void> {
   const other = (await target.someNames()).find((name) => !isBackupName(name) && !isHarmlessName(name));
   if (other === undefined || (await target.list()).length > 0) return;
   const message = `${target.location} is not a backup: it holds ${show(other)}. Back up to a new or empty place.`;
@@ -39,12 +39,12 @@ async function checkIsFree(target: Target): Promise<void> {
 /** A target as the master may use it: only a backup's own files, and only until the call is over. */
 class LentFiles implements BackupFiles {
   readonly location: string;
-  readonly #target: Target;
+  readonly #target: BackupTarget;
   readonly #signal: AbortSignal;
   readonly #writes = new Map<string, Promise<void>>();
   #isUndone = false;
 
-  constructor(target: Target, signal: AbortSignal) {
+  constructor(target: BackupTarget, signal: AbortSignal) {
     this.location = target.location;
     this.#target = target;
     this.#signal = signal;

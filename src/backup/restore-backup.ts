@@ -5,7 +5,7 @@ import { KIB } from '../core/units.ts';
 import { MemoryManager } from '../memory/memory-manager.ts';
 import { CopyStore, type DiskOptions } from '../storage/copy-store.ts';
 import { throwCoded } from '../storage/tiers/disk/io.ts';
-import { type Manifest, readManifest } from './format/manifest.ts';
+import { type BackupManifest, readManifest } from './format/manifest.ts';
 import { areOfOneStore, latestFinished } from './format/names.ts';
 import { damagedBackup, PackFiles } from './format/pack.ts';
 import { buildStoreIn } from './new-folder.ts';
@@ -58,7 +58,11 @@ function findBackup({ location }: BackupFiles, sizes: ReadonlyMap<string, number
 }
 
 /** The store has an identity of its own, and gives out no write id that the backup has. */
-async function withNewStore(store: NewStore, { writeIdMark }: Manifest, fill: (storage: CopyStore) => Promise<void>) {
+async function withNewStore(
+  store: NewStore,
+  { writeIdMark }: BackupManifest,
+  fill: (storage: CopyStore) => Promise<void>,
+) {
   const memory = new MemoryManager(MEMORY);
   try {
     const storage = await CopyStore.open(memory, { ...store, disk: { ...store.disk, holdsCatalog } });

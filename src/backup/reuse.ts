@@ -5,7 +5,7 @@ import { inLanes } from '../core/async/lanes.ts';
 import { hasCode } from '../core/errors.ts';
 import { MIB } from '../core/units.ts';
 import { type Pack, type PackFiles, withOnly } from './format/pack.ts';
-import { MAX_PACK_BLOCKS } from './packer.ts';
+import { MAX_PACK_BLOCKS } from './pack-writer.ts';
 
 const INDEXES_AT_ONCE = 8;
 /** A pack with less than this alive is given up, and its live blocks are copied again. */

@@ -6,13 +6,13 @@ import { pauseIfDue } from '../core/async/async.ts';
 import type { Random } from '../platform/random.ts';
 import { NO_ROW, type Row } from '../storage/table/layout.ts';
 import { levelOf } from '../storage/version.ts';
-import { Attempt } from './attempt.ts';
-import { type BackupSource, Copier } from './copier.ts';
+import { BackupAttempt } from './attempt.ts';
+import { type BackupSource, BlockCopier } from './copier.ts';
 import { readManifest } from './format/manifest.ts';
 import { attemptOf, latestFinished } from './format/names.ts';
 import { type Pack, PackFiles } from './format/pack.ts';
 import type { BackupOrder, BackupResult } from './order.ts';
-import { Packer } from './packer.ts';
+import { PackWriter } from './pack-writer.ts';
 import { reusePacks, unlessDamaged } from './reuse.ts';
 
 /** A target whose last backup has been forgotten gets a full one. */
@@ -21,17 +21,17 @@ const REMEMBERED_BACKUPS = 32;
 export async function takeBackup(source: BackupSource, order: BackupOrder, random: Random): Promise<BackupResult> {
   const { master } = source;
   master.lineage.checkNotHalted();
-  return new Backup(source, order, await Attempt.begin(order.files, master.state.clusterId, random)).take();
+  return new Backup(source, order, await BackupAttempt.begin(order.files, master.state.clusterId, random)).take();
 }
 
 class Backup {
   readonly #source: BackupSource;
   readonly #master: Master;
   readonly #order: BackupOrder;
-  readonly #attempt: Attempt;
+  readonly #attempt: BackupAttempt;
   readonly #packFiles: PackFiles;
 
-  constructor(source: BackupSource, order: BackupOrder, attempt: Attempt) {
+  constructor(source: BackupSource, order: BackupOrder, attempt: BackupAttempt) {
     this.#source = source;
     this.#master = source.master;
     this.#order = order;
@@ -109,18 +109,18 @@ class Backup {
       // The size of live objects was an estimate.
       onProgress({ ...written, totalBlocks, totalBytes: Math.max(totalBytes, written.bytes) });
     };
-    const packer = new Packer(this.#packFiles, this.#attempt.name, report);
-    const copier = new Copier(this.#source, view, packer, signal);
+    const writer = new PackWriter(this.#packFiles, this.#attempt.name, report);
+    const copier = new BlockCopier(this.#source, view, writer, signal);
     report(0, 0);
     try {
       await copier.run();
-      const packs = await packer.finish();
+      const packs = await writer.finish();
       // Blocks may have been evicted meanwhile.
       const { blocks, bytes } = copier.copied;
       onProgress({ blocks, bytes, totalBlocks: blocks, totalBytes: bytes });
       return { packs, blocks, bytes };
     } finally {
-      await packer.settled();
+      await writer.settled();
     }
   }
 }

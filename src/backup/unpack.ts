@@ -6,7 +6,7 @@ import { StorageLevel } from '../core/storage-level.ts';
 import type { CopyStore } from '../storage/copy-store.ts';
 import { type BlockExtras, encodingOf, type Properties } from '../storage/version.ts';
 import type { Staged } from '../storage/write/staging.ts';
-import type { Manifest } from './format/manifest.ts';
+import type { BackupManifest } from './format/manifest.ts';
 import { type Pack, type PackFiles, type PlacedBlock, partCountOf } from './format/pack.ts';
 import type { BackupProgress } from './order.ts';
 import { PARTS_AT_ONCE, PartBuffers } from './part-buffers.ts';
@@ -22,14 +22,14 @@ export interface UnpackOptions {
 }
 
 export class Unpacker {
-  readonly #manifest: Manifest;
+  readonly #manifest: BackupManifest;
   readonly #files: PackFiles;
   readonly #storage: CopyStore;
   readonly #options: UnpackOptions;
   readonly #buffers = new PartBuffers();
   readonly #done = { blocks: 0, bytes: 0 };
 
-  constructor(manifest: Manifest, files: PackFiles, storage: CopyStore, options: UnpackOptions) {
+  constructor(manifest: BackupManifest, files: PackFiles, storage: CopyStore, options: UnpackOptions) {
     this.#manifest = manifest;
     this.#files = files;
     this.#storage = storage;

@@ -9,8 +9,8 @@ import type { BucketKeeper } from './bucket/bucket-keeper.ts';
 import { Catalog } from './catalog.ts';
 import { Lineage } from './lineage/lineage.ts';
 import { NodeAccounts } from './lineage/node-accounts.ts';
-import type { MasterState, StateKeeper } from './log/folder-state.ts';
 import type { CatalogLog } from './log/log.ts';
+import type { MasterState, StateKeeper } from './log/master-state.ts';
 import { ClientReports } from './members/client-reports.ts';
 import { Departures } from './members/departures.ts';
 import { type HostNode, Members } from './members/members.ts';
@@ -178,7 +178,7 @@ export class Master<Own extends OwnNode | undefined = OwnNode | undefined> {
     await this.save();
   }
 
-  /** The own node's report of one copy. It is heard at once, so the catalog's word on that node is never behind. */
+  /** A copy on the master's own node has changed. This is called at once, so the catalog is never behind on that node. */
   noteOwnCopy(row: Row): void {
     const { self } = this.members;
     if (self !== undefined && this.storage.table.isEntry(row))

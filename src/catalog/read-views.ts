@@ -96,7 +96,10 @@ export class ReadView {
     return this.#kept.has(row);
   }
 
-  /** Each row once, the kept ones first since they take up room. Now and then it gives `NO_ROW`, as a chance to pause. */
+  /**
+   * Gives each row once. Writes that have ended come first, since only this view keeps their space in use. Now and then it
+   * gives `NO_ROW`, so that the caller can yield to the event loop.
+   */
   *take(): Generator<Row> {
     for (let next = NO_ROW + 1, steps = 1; next < this.endRow || this.#urgentCount > 0; steps++) {
       if (steps % ROWS_PER_STEP === 0) yield NO_ROW;

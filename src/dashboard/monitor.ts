@@ -2,7 +2,7 @@
 // are shared and searches take turns, however many people are looking.
 
 import type { BlockPage, BlockSearch } from '../catalog/queries/block-search.ts';
-import type { ClusterStatus } from '../catalog/queries/master-queries.ts';
+import type { ClusterStatus } from '../catalog/queries/statuses.ts';
 import type { StorageSummary } from '../catalog/queries/storage-summary.ts';
 import { dismiss } from '../core/async/background.ts';
 import { SerialQueue } from '../core/async/serial-queue.ts';

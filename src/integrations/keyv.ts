@@ -79,7 +79,7 @@ export class KeyvBlockyard extends EventEmitter {
     const options = ttl ? { ...this.#putOptions, ttl } : this.#putOptions;
     if (ttl && ttl < 0) await this.#store.remove(id);
     else await this.#store.put(id, isHashed ? { key, value } : value, options);
-    // Or the old value would come back once this one has gone.
+    // The entry that Keyv 5 left is removed, or it would be found again once the new one had gone.
     if (this.#isKeyv6) await this.#store.remove(this.#keyv5IdOf(key).id);
     return true;
   }

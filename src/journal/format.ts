@@ -5,7 +5,7 @@ import { BlockyardError } from '../core/errors.ts';
 import type { Address } from '../platform/network.ts';
 import { ID_BYTES } from '../platform/random.ts';
 
-export interface Leader {
+export interface ElectedLeader {
   /** Greater than that of every leader before it. The first is 1. */
   readonly epoch: number;
   readonly nodeId: string;
@@ -17,13 +17,13 @@ export interface Election {
   /** Random, and in every record that the winner writes. With a position, it names one entry. */
   readonly termId: string;
   readonly previousTermId: string | undefined;
-  readonly leader: Leader;
+  readonly leader: ElectedLeader;
   /** How long the others wait after each of this leader's entries before they may depose it. */
   readonly leaseMs: number;
 }
 
 /** What a snapshot says of the journal up to its position. */
-export interface Manifest {
+export interface SnapshotManifest {
   readonly election: Election;
   /** The positions of the latest elections. */
   readonly fences: readonly number[];
@@ -43,7 +43,7 @@ export interface JournalRecord {
 }
 
 /** A record's checksum and seal hold only in its own place. An entry has no `part`. */
-export interface Place {
+export interface RecordPlace {
   readonly position: number;
   readonly part?: number;
 }
@@ -58,7 +58,7 @@ const HEADER_BYTES = TERM_ID_AT + ID_BYTES;
 
 /** Stored bytes are missing, or are not what was written. */
 export class JournalDamage extends Error {
-  constructor({ position, part }: Place, problem: string) {
+  constructor({ position, part }: RecordPlace, problem: string) {
     super(`${part === undefined ? 'entry' : `part ${part} of the snapshot at`} ${position} ${problem}`);
   }
 }
@@ -73,7 +73,7 @@ export class RecordCodec {
     this.#key = key;
   }
 
-  encode(place: Place, { kind, termId, body }: JournalRecord): Buffer {
+  encode(place: RecordPlace, { kind, termId, body }: JournalRecord): Buffer {
     const cipher = this.#cipher(place, kind, termId);
     const bodyEnd = HEADER_BYTES + body.length;
     const checksumAt = bodyEnd + (cipher?.trailerBytes ?? 0);
@@ -89,7 +89,7 @@ export class RecordCodec {
   }
 
   /** A sealed body is opened in place. The checksum comes first, so that damage is never taken for a wrong key. */
-  decode(place: Place, bytes: Buffer | undefined): JournalRecord {
+  decode(place: RecordPlace, bytes: Buffer | undefined): JournalRecord {
     if (bytes === undefined) throw new JournalDamage(place, 'is missing');
     if (!isIntact(place, bytes)) throw new JournalDamage(place, 'fails its checksum');
     if (bytes[VERSION_AT] !== VERSION) {
@@ -112,7 +112,7 @@ export class RecordCodec {
   }
 
   /** The key is derived from the header and the part, so the seal covers those too. */
-  #cipher({ part }: Place, kind: Kind, termId: string): CipherSeal | undefined {
+  #cipher({ part }: RecordPlace, kind: Kind, termId: string): CipherSeal | undefined {
     if (this.#key === undefined) return undefined;
     const scope = `journal/${termId}/${kind}/${part ?? 'entry'}`;
     if (this.#lastCipher?.scope !== scope) this.#lastCipher = { scope, seal: new CipherSeal(this.#key, scope) };
@@ -125,7 +125,7 @@ export class RecordCodec {
   }
 }
 
-export function isIntact(place: Place, bytes: Buffer): boolean {
+export function isIntact(place: RecordPlace, bytes: Buffer): boolean {
   const checksumAt = bytes.length - CHECKSUM_BYTES;
   if (checksumAt < HEADER_BYTES) return false;
   return checksumOf(place).open(bytes.subarray(0, checksumAt), place.position, bytes, checksumAt);
@@ -136,14 +136,14 @@ export function termIdOf(bytes: Buffer): string {
   return bytes.toString('hex', TERM_ID_AT, HEADER_BYTES);
 }
 
-function checksumOf({ part }: Place): ChecksumSeal {
+function checksumOf({ part }: RecordPlace): ChecksumSeal {
   return new ChecksumSeal(part ?? -1);
 }
 
-export function jsonBody(value: Election | Manifest): Buffer {
+export function jsonBody(value: Election | SnapshotManifest): Buffer {
   return Buffer.from(JSON.stringify(value));
 }
 
-export function parseBody<T extends Election | Manifest>({ body }: JournalRecord): T {
+export function parseBody<T extends Election | SnapshotManifest>({ body }: JournalRecord): T {
   return JSON.parse(body.toString());
 }

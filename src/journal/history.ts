@@ -1,5 +1,5 @@
 import { MIB } from '../core/units.ts';
-import type { Election, Manifest } from './format.ts';
+import type { Election, SnapshotManifest } from './format.ts';
 
 /** A leader that sleeps through more elections than this is still stopped, by the check that follows a lapsed lease. */
 const MAX_FENCES = 100;
@@ -21,7 +21,7 @@ export class History {
     this.#entryCostBytes = entryCostBytes;
   }
 
-  /** Snapshots then cost no more to write than the entries do, however large the state. */
+  /** One is due once the entries since the last outweigh it, so snapshots at most double what is written. */
   get isSnapshotDue(): boolean {
     return this.#backlogBytes >= Math.max(MIN_BACKLOG_BYTES, this.#snapshotBytes);
   }
@@ -37,7 +37,7 @@ export class History {
     this.fences = [...this.fences, this.position].slice(-MAX_FENCES);
   }
 
-  startFrom(position: number, { election, fences, sizeBytes }: Manifest): void {
+  startFrom(position: number, { election, fences, sizeBytes }: SnapshotManifest): void {
     this.position = position;
     this.election = election;
     this.fences = fences;

@@ -49,10 +49,10 @@ export class Journal {
    * is closed, has another key or format, or is damaged when it is first read.
    */
   standBy(nodeId: string, address: Address, replica: Replica): Promise<Term> {
-    const candidate = { nodeId, address: { host: address.host, port: address.port }, leaseMs: this.#leaseMs };
+    const nominee = { nodeId, address: { host: address.host, port: address.port }, leaseMs: this.#leaseMs };
     const elected = Promise.resolve(this.#candidacy).then((lastTerm) => {
       assert(lastTerm === undefined || lastTerm.signal.aborted, 'A leader cannot stand by.');
-      return new Standby(this.#log, candidate, replica, this.#closing.signal).untilElected();
+      return new Standby(this.#log, nominee, replica, this.#closing.signal).untilElected();
     });
     // The caller hears of a failure.
     this.#candidacy = elected.catch(dismiss);

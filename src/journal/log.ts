@@ -41,7 +41,7 @@ export class Log {
     this.codec = new RecordCodec(backend.name, encryptionKey);
   }
 
-  /** Whether the entry after those of `history` is now this one. */
+  /** Writes the record after the last entry of `history`. False if another node's entry is there, or the history is lost. */
   append(history: History, record: JournalRecord, signal: AbortSignal): Promise<boolean> {
     const position = history.position + 1;
     const bytes = this.codec.encode({ position }, record);
@@ -70,7 +70,7 @@ export class Log {
     return this.#retry(QUICK_TIMEOUT_MS, signal, (attempt) => this.backend.hasEntryAfter(position, attempt));
   }
 
-  /** Their positions, newest first. */
+  /** The positions of the snapshots, newest first. */
   async snapshots(signal: AbortSignal): Promise<number[]> {
     const positions = await this.#retry(QUICK_TIMEOUT_MS, signal, (attempt) => this.backend.listSnapshots(attempt));
     return positions.sort((a, b) => b - a);

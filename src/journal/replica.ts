@@ -1,5 +1,5 @@
 import type { MaybePromise } from '../core/async/async.ts';
-import type { Leader } from './format.ts';
+import type { ElectedLeader } from './format.ts';
 
 /** The state that a journal's commands add up to, on one node. */
 export interface Replica {
@@ -14,7 +14,7 @@ export interface Replica {
    */
   snapshot(): Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
   /** The standby has caught up, and another node leads, or did until it died. `undefined` once that one has resigned. */
-  follow(leader: Leader | undefined): void;
+  follow(leader: ElectedLeader | undefined): void;
   /** Asked before each attempt to be elected. Without it, the node may always lead. */
   mayLead?(): boolean;
   /** Called at this node's election, if the journal cannot have lost any entry of the term before. */

@@ -1,6 +1,6 @@
 import assert from 'node:assert';
 import { CommandBatch, commandsIn } from './command-batch.ts';
-import { JournalDamage, jsonBody, Kind, type Manifest, parseBody } from './format.ts';
+import { JournalDamage, jsonBody, Kind, parseBody, type SnapshotManifest } from './format.ts';
 import { History } from './history.ts';
 import type { Log } from './log.ts';
 import type { Replica } from './replica.ts';
@@ -62,8 +62,8 @@ export async function loadSnapshot(log: Log, replica: Replica, signal: AbortSign
   return history;
 }
 
-async function replay(log: Log, position: number, replica: Replica, signal: AbortSignal): Promise<Manifest> {
-  const manifest = parseBody<Manifest>(await log.readPart(position, 0, signal));
+async function replay(log: Log, position: number, replica: Replica, signal: AbortSignal): Promise<SnapshotManifest> {
+  const manifest = parseBody<SnapshotManifest>(await log.readPart(position, 0, signal));
   await replica.reset();
   for (let part = 1; part <= manifest.parts; part++) {
     const { body } = await log.readPart(position, part, signal);

@@ -2,20 +2,21 @@ import { BlockyardError } from '../core/errors.ts';
 import { type Clock, sleep } from '../platform/clock.ts';
 import { randomId } from '../platform/random.ts';
 import { commandsIn } from './command-batch.ts';
-import { type Election, JournalDamage, jsonBody, Kind, type Leader, parseBody } from './format.ts';
+import { type ElectedLeader, type Election, JournalDamage, jsonBody, Kind, parseBody } from './format.ts';
 import type { History } from './history.ts';
 import { Lease } from './lease.ts';
 import type { Log } from './log.ts';
 import type { Replica } from './replica.ts';
 import { loadSnapshot } from './snapshots.ts';
+import { TailWatch } from './tail-watch.ts';
 import { Term } from './term.ts';
-import { Vigil } from './vigil.ts';
 
 const POLLS_PER_LEASE = 10;
 /** Bytes may be damaged on their way here, and a snapshot may be trimmed while it is read. Neither happens every time. */
 const FAILED_READS_BEFORE_REPORT = 5;
 
-export interface Candidate extends Omit<Leader, 'epoch'> {
+/** The node that a standby puts up for election. */
+export interface Nominee extends Omit<ElectedLeader, 'epoch'> {
   readonly leaseMs: number;
 }
 
@@ -23,29 +24,29 @@ export interface Candidate extends Omit<Leader, 'epoch'> {
 export class Standby {
   readonly #log: Log;
   readonly #clock: Clock;
-  readonly #candidate: Candidate;
+  readonly #nominee: Nominee;
   readonly #replica: Replica;
   readonly #signal: AbortSignal;
   /** `undefined` while the replica has to be loaded afresh. */
   #history: History | undefined;
-  #vigil: Vigil;
+  #tailWatch: TailWatch;
   #hasLeader = false;
   /** When the lease of the last entry that was read is certain to be over, by the monotonic clock. */
   #electionAt = 0;
   #hasAllowedForOutage = false;
-  #announced: { readonly leader: Leader | undefined } | undefined;
+  #announced: { readonly leader: ElectedLeader | undefined } | undefined;
 
-  constructor(log: Log, candidate: Candidate, replica: Replica, signal: AbortSignal) {
+  constructor(log: Log, nominee: Nominee, replica: Replica, signal: AbortSignal) {
     this.#log = log;
-    this.#vigil = new Vigil(log);
+    this.#tailWatch = new TailWatch(log);
     this.#clock = log.platform.clock;
-    this.#candidate = candidate;
+    this.#nominee = nominee;
     this.#replica = replica;
     this.#signal = signal;
   }
 
   async untilElected(): Promise<Term> {
-    const pollMs = this.#candidate.leaseMs / POLLS_PER_LEASE;
+    const pollMs = this.#nominee.leaseMs / POLLS_PER_LEASE;
     for (let failedReads = 0; ; ) {
       try {
         const term = await this.#poll();
@@ -65,7 +66,7 @@ export class Standby {
   async #poll(): Promise<Term | undefined> {
     for (;;) {
       const history = this.#history ?? (await this.#load());
-      await this.#vigil.keep(() => this.#catchUp(history).then(() => history.position));
+      await this.#tailWatch.follow(() => this.#catchUp(history).then(() => history.position));
       if (this.#clock.monotonic() < this.#electionAt) return this.#announce(history);
       if (await this.#isAtEnd(history)) {
         if (this.#replica.mayLead?.() === false) return this.#announce(history);
@@ -79,7 +80,7 @@ export class Standby {
   async #load(): Promise<History> {
     const history = await loadSnapshot(this.#log, this.#replica, this.#signal);
     this.#history = history;
-    this.#vigil = new Vigil(this.#log);
+    this.#tailWatch = new TailWatch(this.#log);
     this.#heardFrom(history.election);
     return history;
   }
@@ -128,7 +129,7 @@ export class Standby {
   /** A leader that was silent only because the journal was away gets a moment to be heard again. */
   #allowForOutage(askedAt: number): void {
     const now = this.#clock.monotonic();
-    const graceMs = this.#candidate.leaseMs / 3;
+    const graceMs = this.#nominee.leaseMs / 3;
     if (!this.#hasLeader || this.#hasAllowedForOutage || now - askedAt < graceMs) return;
     this.#hasAllowedForOutage = true;
     this.#electionAt = Math.max(this.#electionAt, now + graceMs);
@@ -156,7 +157,7 @@ export class Standby {
   }
 
   async #standForElection(history: History): Promise<Term | undefined> {
-    const { nodeId, address, leaseMs } = this.#candidate;
+    const { nodeId, address, leaseMs } = this.#nominee;
     const position = history.position + 1;
     const termId = randomId(this.#log.platform.random);
     const leader = { epoch: (history.election?.leader.epoch ?? 0) + 1, nodeId, address };
@@ -168,7 +169,7 @@ export class Standby {
     if (await this.#log.isInSnapshot(position, this.#signal)) return undefined;
     history.addElection(election);
     const hasLastLeaderResigned = !this.#hasLeader;
-    if (hasLastLeaderResigned || this.#vigil.hasSeenEnd) this.#replica.noteWholeTerm?.(leader.epoch - 1);
+    if (hasLastLeaderResigned || this.#tailWatch.hasSeenEnd) this.#replica.noteWholeTerm?.(leader.epoch - 1);
     return new Term(this.#log, history, this.#replica, lease);
   }
 

@@ -5,7 +5,7 @@ import { SerialQueue } from '../core/async/serial-queue.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { Timer } from '../platform/clock.ts';
 import { CommandBatch } from './command-batch.ts';
-import { type Election, Kind, type Leader } from './format.ts';
+import { type ElectedLeader, type Election, Kind } from './format.ts';
 import type { History } from './history.ts';
 import { Lease } from './lease.ts';
 import { Linger } from './linger.ts';
@@ -23,7 +23,7 @@ interface PendingEntry {
 
 /** One node's time as the leader. It writes one entry at a time, and commands that arrive meanwhile share the next. */
 export class Term {
-  readonly leader: Leader;
+  readonly leader: ElectedLeader;
   readonly #log: Log;
   readonly #history: History;
   readonly #replica: Replica;
@@ -64,7 +64,7 @@ export class Term {
     return this.#ended.promise;
   }
 
-  /** That of the last entry known to be in the journal. It grows across terms. */
+  /** The position of the last entry known to be in the journal. It grows across terms. */
   get position(): number {
     return this.#history.position;
   }

@@ -98,7 +98,7 @@ export interface Targets {
   readonly isAwaitingNodes: boolean;
 }
 
-/** A point in the life of a catalog. See `master/lineage/lineage.ts`. */
+/** A point in the life of a catalog. See `catalog/lineage/lineage.ts`. */
 export interface CatalogPosition {
   readonly clusterId: string;
   readonly runId: string;

@@ -6,7 +6,7 @@ const GRACE_MS = SECOND_MS;
 /** After an outage that has not recurred for this long, any success ends it: the next write may be hours away. */
 const QUIET_MS = 30 * SECOND_MS;
 
-export type Access = 'read' | 'write';
+export type RequestKind = 'read' | 'write';
 
 interface Failing extends BucketFailure {
   readonly latestAt: number;
@@ -14,16 +14,16 @@ interface Failing extends BucketFailure {
 
 /** Whether a client's requests are failing. Reads and writes are judged apart, since a bucket may refuse only one kind. */
 export class BucketHealth {
-  readonly #failing = new Map<Access, Failing>();
+  readonly #failing = new Map<RequestKind, Failing>();
 
-  noteFailure(access: Access, { code, message }: Omit<BucketFailure, 'since'>, now = Date.now()): void {
-    this.#failing.set(access, { code, message, since: this.#failing.get(access)?.since ?? now, latestAt: now });
+  noteFailure(kind: RequestKind, { code, message }: Omit<BucketFailure, 'since'>, now = Date.now()): void {
+    this.#failing.set(kind, { code, message, since: this.#failing.get(kind)?.since ?? now, latestAt: now });
   }
 
-  noteSuccess(access: Access, now = Date.now()): void {
+  noteSuccess(kind: RequestKind, now = Date.now()): void {
     for (const [failed, { code, latestAt }] of this.#failing) {
       const hasPassed = code === 'ERR_BUCKET_UNAVAILABLE' && now - latestAt >= QUIET_MS;
-      if (failed === access || hasPassed) this.#failing.delete(failed);
+      if (failed === kind || hasPassed) this.#failing.delete(failed);
     }
   }
 

@@ -1,10 +1,6 @@
 import type { WaitOptions } from '../core/async/wait-options.ts';
 import { BlockyardError } from '../core/errors.ts';
 import type { BucketFailure } from '../core/stats.ts';
-import { MIB } from '../core/units.ts';
-
-/** Every part of an upload but the last has at least this many bytes. */
-export const MIN_PART_BYTES = 5 * MIB;
 
 /** Lent until the call settles. The pieces of a list are sent one after another, and are not copied. */
 export type ObjectBody = Uint8Array | readonly Uint8Array[];
@@ -66,7 +62,7 @@ export interface ObjectStore {
   deleteMany(keys: readonly string[], options?: WaitOptions): Promise<void>;
 
   createUpload(key: string, options?: WaitOptions): Promise<Upload>;
-  /** Parts count from 1, and may be sent at once and in any order. Gives the part's ETag. */
+  /** Parts count from 1, may be sent at once and in any order, and but for the last have at least 5 MiB. Gives the part's ETag. */
   uploadPart(upload: Upload, partNumber: number, body: ObjectBody, options?: WaitOptions): Promise<string>;
   /** `etags` are those of parts 1, 2 and so on. The upload's key must be one that nothing else writes. */
   completeUpload(upload: Upload, etags: readonly string[], options?: WaitOptions): Promise<void>;

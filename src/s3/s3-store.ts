@@ -9,7 +9,7 @@ import type { BucketFailure } from '../core/stats.ts';
 import { sleep } from '../platform/clock.ts';
 import { nodePlatform } from '../platform/node/platform.ts';
 import { bucketError, ErrorReply, isMissing, isReply, mayPass } from './failures.ts';
-import { type Access, BucketHealth } from './health.ts';
+import { BucketHealth, type RequestKind } from './health.ts';
 import {
   type GetObjectOptions,
   type ListObjectsOptions,
@@ -268,7 +268,7 @@ export class S3Store implements ObjectStore {
   }
 
   async #retry<T>(
-    access: Access,
+    kind: RequestKind,
     action: string,
     signal: AbortSignal | undefined,
     attempt: (isRetry: boolean) => Promise<T>,
@@ -276,17 +276,17 @@ export class S3Store implements ObjectStore {
     for (let failures = 0; ; ) {
       try {
         const result = await attempt(failures > 0);
-        this.#health.noteSuccess(access);
+        this.#health.noteSuccess(kind);
         return result;
       } catch (error) {
-        await this.#backOff(access, action, error, ++failures, signal);
+        await this.#backOff(kind, action, error, ++failures, signal);
       }
     }
   }
 
   /** Waits for the next attempt, or throws if there is to be none. The wait is random, so that callers spread out. */
   #backOff(
-    access: Access,
+    kind: RequestKind,
     action: string,
     error: unknown,
     failures: number,
@@ -296,7 +296,7 @@ export class S3Store implements ObjectStore {
       const explained = bucketError(this.#settings, action, error);
       // A missing upload, like a missing object, says nothing against the bucket.
       if (hasCode(explained, 'ERR_BUCKET_UNAVAILABLE', 'ERR_BUCKET_REFUSED') && !isMissing(error)) {
-        this.#health.noteFailure(access, explained);
+        this.#health.noteFailure(kind, explained);
       }
       if (failures >= this.#attempts || !mayPass(error)) throw explained;
       await sleep(nodePlatform.clock, jitteredBackoffMs(RETRIES, failures, Math.random()), { signal: either });

@@ -1,6 +1,8 @@
 import { BlockyardError, storeClosed } from '../../src/core/errors.ts';
-import { MIN_PART_BYTES, missingObject, type ObjectStore, piecesOf } from '../../src/s3/object-store.ts';
+import { missingObject, type ObjectStore, piecesOf } from '../../src/s3/object-store.ts';
 
+/** S3's least size for every part of an upload but the last. */
+export const MIN_PART_BYTES = 5 * 1024 * 1024;
 const PAGE_KEYS = 1000;
 const CHUNK_BYTES = 64 * 1024;
 

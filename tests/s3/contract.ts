@@ -3,7 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { inLanes } from '../../src/core/async/lanes.ts';
-import { honoursIfAbsent, MIN_PART_BYTES, type ObjectStore } from '../../src/s3/object-store.ts';
+import { honoursIfAbsent, type ObjectStore } from '../../src/s3/object-store.ts';
+import { MIN_PART_BYTES } from '../helpers/memory-bucket.ts';
 
 export async function flatten(pages) {
   const all = [];

@@ -14,7 +14,7 @@ const VERSION_AT = CHECKSUM_AT + CHECKSUM_BYTES;
 const IS_SEALED_AT = VERSION_AT + 4;
 const BODY_AT = IS_SEALED_AT + 1;
 
-export interface Manifest extends BackupSummary {
+export interface BackupManifest extends BackupSummary {
   readonly clusterId: string;
   /** Every write id and group id in the backup is below this. */
   readonly writeIdMark: number;
@@ -24,7 +24,7 @@ export interface Manifest extends BackupSummary {
 export function writeManifest(
   files: BackupFiles,
   attempt: string,
-  manifest: Manifest,
+  manifest: BackupManifest,
   encryptionKey: Uint8Array | undefined,
 ): Promise<void> {
   const name = manifestName(attempt);
@@ -45,7 +45,7 @@ export async function readManifest(
   attempt: string,
   sizes: ReadonlyMap<string, number>,
   encryptionKey: Uint8Array | undefined,
-): Promise<Manifest & { readonly isSealed: boolean }> {
+): Promise<BackupManifest & { readonly isSealed: boolean }> {
   const name = manifestName(attempt);
   const bytes = Buffer.allocUnsafe(sizes.get(name) ?? 0);
   const isWhole =

@@ -1,10 +1,10 @@
 import type { WaitOptions } from '../../core/async/wait-options.ts';
 import type { ObjectStore } from '../../s3/object-store.ts';
 import { isBackupName, NAME_PREFIX } from '../format/names.ts';
-import type { Target } from './target.ts';
+import type { BackupTarget } from './target.ts';
 
 /** A backup's files under a prefix of a bucket. It takes the bucket over. */
-export class BucketTarget implements Target {
+export class BucketTarget implements BackupTarget {
   readonly location: string;
   readonly #bucket: ObjectStore;
   readonly #options: WaitOptions;

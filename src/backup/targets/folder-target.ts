@@ -7,14 +7,14 @@ import { BlockyardError, isSystemError, show } from '../../core/errors.ts';
 import { createSyncedFolder, type Files, unlessMissing } from '../../platform/files.ts';
 import { writeWhole } from '../../storage/tiers/disk/io.ts';
 import { isBackupName, isManifestName } from '../format/names.ts';
-import type { Target } from './target.ts';
+import type { BackupTarget } from './target.ts';
 
 const FILES_AT_ONCE = 8;
 /** A sync ties up one of Node's four threads for files, and the store's own writes need the others. */
 const WRITES_AT_ONCE = 2;
 
 /** A backup's files in a folder. Reading them needs no right to write there. */
-export class FolderTarget implements Target {
+export class FolderTarget implements BackupTarget {
   readonly location: string;
   readonly #files: Files;
   readonly #path: string;

@@ -5,12 +5,16 @@ import { openBucket } from '../../s3/open.ts';
 import { type BucketOptions, isBucketUrl, parseBucket } from '../../s3/settings.ts';
 import { BucketTarget } from './bucket-target.ts';
 import { FolderTarget } from './folder-target.ts';
-import type { Target } from './target.ts';
+import type { BackupTarget } from './target.ts';
 
 /** Where a backup is: a folder, `'s3://name/prefix'`, or a bucket with its settings. */
 export type BackupPlace = string | URL | BucketOptions;
 
-export async function openTarget(given: BackupPlace, files: Files, signal: AbortSignal | undefined): Promise<Target> {
+export async function openTarget(
+  given: BackupPlace,
+  files: Files,
+  signal: AbortSignal | undefined,
+): Promise<BackupTarget> {
   const place = given instanceof URL ? (given.protocol === 'file:' ? fileURLToPath(given) : given.href) : given;
   if (typeof place === 'object' || (typeof place === 'string' && isBucketUrl(place))) {
     return new BucketTarget(await openBucket(parseBucket('backup', place), { signal }), signal);

@@ -5,7 +5,8 @@
 // has lastingly reached, written after blocks have taken places. A catalog that does not contain that position is behind
 // (see `lineage/lineage.ts`), or is one of two copies that both run.
 //
-// A copy that is up to date does contain it, yet what it removes its original may still need. Its files give it away.
+// An up-to-date copy of a folder does contain the position, yet the original may still need the objects that the copy
+// would delete. Such a copy is recognised by its files' inodes, which differ from the original's.
 //
 // Each object is named for a *branch* of history, and each branch has a witness of its own. A catalog that is found to be
 // a copy, behind, or damaged starts a new branch. It goes on reading the objects of the old ones, but they are *in doubt*,

@@ -53,7 +53,7 @@ export interface LineageState {
  * How a node's position stands to this catalog.
  * - `contained`: the catalog has come that far.
  * - `ahead`: the node has seen changes that the catalog has lost.
- * - `bypassed`: so it has, but the catalog was rebuilt without it, or no longer remembers its run.
+ * - `bypassed`: the same, but the catalog has since been rebuilt without the node, or no longer remembers its run.
  * - `foreign`: it is of another cluster.
  */
 export type Standing = 'contained' | 'ahead' | 'bypassed' | 'foreign';

@@ -13,7 +13,7 @@
 //      all that did are synced. So a folder in which it is closed has every outcome.
 //   3. If a master starts and finds it open, the account is *unproven*. The last run crashed, or the folder is a snapshot
 //      of it, and nothing tells these apart. A catalog with damaged records makes every account unproven.
-//   4. A journal's leader can often tell: the last one resigned, or this one saw where it stopped (`journal/vigil.ts`).
+//   4. A journal's leader can often tell: the last one resigned, or this one saw where it stopped (`journal/tail-watch.ts`).
 //      The election then ended the last run with every outcome logged, so its accounts count as closed.
 //
 // A node whose account is unproven still rejoins, since a mere crash must need no operator. But each unlisted copy that

@@ -7,13 +7,13 @@ import { NO_ROW } from '../../storage/table/layout.ts';
 import type { SessionEntry } from '../sessions/session-log.ts';
 import { SessionTable } from '../sessions/session-table.ts';
 import { applyEntry, applyRemoval, Command, entryCommand, jsonCommand, jsonOf } from './commands.ts';
-import type { MasterState } from './folder-state.ts';
+import type { MasterState } from './master-state.ts';
 
 /** How many rows a snapshot takes between chances for the event loop to run. */
 const SNAPSHOT_STEP = 4096;
 
 /** What its node decides for a replica. */
-export type Candidacy = Required<Pick<Replica, 'follow' | 'mayLead'>>;
+export type ReplicaHooks = Required<Pick<Replica, 'follow' | 'mayLead'>>;
 
 /**
  * What a journal's commands add up to. A standby keeps one current, so that taking over needs no reading. Its table is
@@ -28,12 +28,12 @@ export class CatalogReplica implements Replica {
   isMoving = false;
   /** The epoch of a term that has ended, and of which no command can be missing. */
   wholeEpoch: number | undefined;
-  readonly follow: Candidacy['follow'];
-  readonly mayLead: Candidacy['mayLead'];
+  readonly follow: ReplicaHooks['follow'];
+  readonly mayLead: ReplicaHooks['mayLead'];
   readonly #newTable: () => BlockTable;
   readonly #founded = deferred<MasterState>();
 
-  constructor(random: Random, maxIndexBytes: number, { follow, mayLead }: Candidacy) {
+  constructor(random: Random, maxIndexBytes: number, { follow, mayLead }: ReplicaHooks) {
     this.#newTable = () => new BlockTable({ seed: (random.fraction() * 2 ** 32) | 0, maxBytes: maxIndexBytes });
     this.table = this.#newTable();
     this.follow = follow;

@@ -13,7 +13,7 @@ import type { CatalogLog } from './log.ts';
  * command and content are the same record. Without a `dir` it keeps nothing but that content.
  */
 export class FolderLog implements CatalogLog {
-  /** A crash leaves the same folder as a snapshot does. */
+  /** Never known: a folder that a crash left looks just like an older copy of it. */
   readonly isLastRunWhole = false;
   readonly #copies: CopyStore;
 
@@ -34,7 +34,7 @@ export class FolderLog implements CatalogLog {
     return disk.stats().damagedRecords > disk.tornRecords;
   }
 
-  /** The manifest is written in place. The folder itself would not do: the roots of all volumes look alike. */
+  /** The inode of the manifest, which is never replaced. Not that of the folder: the roots of all volumes have the same one. */
   get identity(): string | undefined {
     const { folder } = this.#copies.disk;
     return folder?.files.identityOf(join(folder.path, MANIFEST_NAMES[0]));
@@ -70,14 +70,14 @@ export class FolderLog implements CatalogLog {
     return this.#copies.disk.isDurable ? this.#copies.write(row, key) : undefined;
   }
 
-  /** Its callers wait for each command, and the sessions' file is written at once. */
+  /** Nothing is ever pending: callers wait for each command, and the sessions' file is written synchronously. */
   flush(): void {}
 
   sync(): Promise<void> {
     return this.#copies.disk.sync();
   }
 
-  /** What this node had in memory has gone, and whether it has the block on disk is the record's to say. */
+  /** After a restart this node holds a block only if the record has its content, whatever the saved holders say. */
   #correctOwnHolder(row: Row): void {
     const { details } = this.#copies.table;
     const tiers = this.#copies.tiersOf(row);

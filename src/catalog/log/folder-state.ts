@@ -1,40 +1,9 @@
 import { CoalescedTask } from '../../core/async/coalesced-task.ts';
-import type { BlockManagerId } from '../../core/block-status.ts';
 import type { Random } from '../../platform/random.ts';
 import type { CatalogPosition } from '../../protocol/cluster.ts';
 import type { DiskStore } from '../../storage/tiers/disk/disk-store.ts';
-import type { BucketState } from '../bucket/bucket-state.ts';
-import type { LineageState } from '../lineage/lineage.ts';
 import type { Account } from '../lineage/node-accounts.ts';
-
-export interface SavedMember {
-  readonly number: number;
-  readonly node: BlockManagerId;
-  readonly isDurable: boolean;
-  /** Whether it follows the journal, and so may lead. */
-  readonly isCandidate?: boolean;
-}
-
-export interface MasterState extends LineageState {
-  /** No write id at or above this has been used. */
-  writeIdMark: number;
-  /** Write ids from here on were given out after the catalog was last rebuilt. */
-  recoveredAtWriteId?: number;
-  nextMemberNumber: number;
-  members: SavedMember[];
-  accounts: Account[];
-  bucket?: BucketState;
-  /** The names of the latest backups that were taken of this catalog. */
-  backups?: string[];
-}
-
-/** Where the master's state lasts. */
-export interface StateKeeper {
-  /** Plain JSON, which is changed in place. */
-  readonly state: MasterState;
-  /** Resolves once `state`, as it is now, would outlast a power cut. */
-  save(): Promise<void>;
-}
+import { type MasterState, newMasterState, type SavedMember } from './master-state.ts';
 
 /** As release 0.1 saved it. */
 interface StateWithoutAccounts extends Omit<MasterState, 'accounts' | 'members'> {
@@ -89,10 +58,6 @@ export class FolderState {
   settled(): Promise<void> {
     return this.#saves.settled();
   }
-}
-
-export function newMasterState(random: Random): MasterState {
-  return { clusterId: random.uuid(), writeIdMark: 0, nextMemberNumber: 1, members: [], runs: [], accounts: [] };
 }
 
 /** Nothing says how such a master ended, so the account of each of its nodes starts unproven. */

@@ -9,8 +9,8 @@ import { NO_ROW, type Row } from '../../storage/table/layout.ts';
 import type { SessionLog } from '../sessions/session-log.ts';
 import type { CatalogReplica } from './catalog-replica.ts';
 import { Command, entryCommand, jsonCommand, removalCommand } from './commands.ts';
-import { type MasterState, newMasterState, type StateKeeper } from './folder-state.ts';
 import type { CatalogLog } from './log.ts';
+import { type MasterState, newMasterState, type StateKeeper } from './master-state.ts';
 
 /** How many rows are restored between chances for the event loop to run. */
 const RESTORE_STEP = 1024;

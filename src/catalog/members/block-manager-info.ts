@@ -28,7 +28,7 @@ export abstract class BlockManagerInfo {
   endpoint: Endpoint<StorageMessages> | undefined;
   /** How many entries list it as a holder. */
   blockCount = 0;
-  /** During its full report: those entries, less the ones that it has named so far. */
+  /** While it reports all its copies: the entries that list it as a holder, and that it has not named yet. */
   unconfirmed: RowSet | undefined;
 
   constructor(number: number, node: BlockManagerId, isDurable: boolean, state: NodeState) {

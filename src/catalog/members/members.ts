@@ -7,14 +7,14 @@ import type { Clock } from '../../platform/clock.ts';
 import type { Target } from '../../protocol/cluster.ts';
 import { nodeNumberOf, tiersOf } from '../../storage/holders.ts';
 import type { Row } from '../../storage/table/layout.ts';
-import type { MasterState, StateKeeper } from '../log/folder-state.ts';
+import type { MasterState, StateKeeper } from '../log/master-state.ts';
 import type { Entry } from '../state/entry.ts';
 import type { HolderCounts } from '../state/state.ts';
 import type { BlockManagerInfo } from './block-manager-info.ts';
 import type { OwnNode } from './own-node.ts';
 import { RemoteNode } from './remote-node.ts';
 
-export interface Copy {
+export interface HeldCopy {
   readonly member: BlockManagerInfo;
   readonly tiers: number;
 }
@@ -96,8 +96,8 @@ export class Members<Own extends OwnNode | undefined = OwnNode | undefined> impl
   }
 
   /** Every known copy of the block, whatever the state of its node. */
-  copiesOf(block: Entry): Copy[] {
-    const copies: Copy[] = [];
+  copiesOf(block: Entry): HeldCopy[] {
+    const copies: HeldCopy[] = [];
     for (const holder of block.holders) {
       const member = this.ofHolder(holder);
       if (member !== undefined) copies.push({ member, tiers: tiersOf(holder) });

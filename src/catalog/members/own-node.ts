@@ -24,7 +24,7 @@ export class OwnNode extends BlockManagerInfo {
 
   noteStats(): void {}
 
-  /** Its own count is at hand, and unlike the catalog's it weighs live objects as they are charged. */
+  /** Uses the node's own figure. Unlike the catalog's, it counts live objects at what they cost the budget. */
   memoryBytesOf(): number {
     return this.copies.memory.manager.stats().cachedBytes;
   }

@@ -6,15 +6,8 @@ import { checkBoolean, checkInteger, checkOptions, checkText } from '../../core/
 import { invalidOption } from '../../core/errors.ts';
 import { Records } from '../../core/records/records.ts';
 import { type BlockPage, type BlockSearch, checkSearch } from './block-search.ts';
-import type {
-  ClusterStatus,
-  CopyStatus,
-  LeaderStatus,
-  MasterQueries,
-  MemoryStatus,
-  NodeStatus,
-  StorageStatus,
-} from './master-queries.ts';
+import type { MasterQueries } from './master-queries.ts';
+import type { ClusterStatus, CopyStatus, LeaderStatus, MemoryStatus, NodeStatus, StorageStatus } from './statuses.ts';
 import type { StorageSummary } from './storage-summary.ts';
 import type { Verification } from './verification.ts';
 

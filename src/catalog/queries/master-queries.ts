@@ -2,7 +2,6 @@ import { dismiss } from '../../core/async/background.ts';
 import { type BlockKey, idOf, isWholeBroadcast, keysWithIdOf, kindOf } from '../../core/block-id.ts';
 import type { BlockManagerId } from '../../core/block-status.ts';
 import { BlockyardError } from '../../core/errors.ts';
-import type { StoreStats } from '../../core/stats.ts';
 import { SECOND_MS } from '../../core/units.ts';
 import { aligned } from '../../memory/arena.ts';
 import { waitAtMost } from '../../platform/clock.ts';
@@ -10,91 +9,18 @@ import type { CopyReport } from '../../protocol/cluster.ts';
 import { NO_ROW } from '../../storage/table/layout.ts';
 import type { BucketIdentity, Move, MoveVerdict } from '../../storage/tiers/bucket/bucket-master.ts';
 import { IN_MEMORY, ON_DISK } from '../../storage/tiers/tier.ts';
-import type { BucketStatus } from '../bucket/bucket-keeper.ts';
 import { resolveKey } from '../locations.ts';
-import type { Master, Tenure } from '../master.ts';
-import type { BlockManagerInfo, NodeState } from '../members/block-manager-info.ts';
-import type { ClientReport, ClientStatus } from '../members/client-reports.ts';
-import type { Departure } from '../members/departures.ts';
+import type { Master } from '../master.ts';
+import type { BlockManagerInfo } from '../members/block-manager-info.ts';
+import type { ClientReport } from '../members/client-reports.ts';
 import type { Entry } from '../state/entry.ts';
 import { type BlockPage, type BlockSearch, findBlocks } from './block-search.ts';
 import type { ClusterControls } from './cluster-controls.ts';
+import type { ClusterStatus, CopyStatus, LeaderStatus, MemoryStatus, NodeStatus, StorageStatus } from './statuses.ts';
 import { type StorageSummary, summarizeStorage } from './storage-summary.ts';
 import { type Verification, verifyCluster } from './verification.ts';
 
 const STATS_WAIT_MS = SECOND_MS;
-
-/** One node's copy of a block. */
-export interface CopyStatus {
-  /** The node that holds it. */
-  readonly node: BlockManagerId;
-  /** The write that it is a copy of. */
-  readonly writeId: number;
-  /** Its size if it is in memory, else 0. */
-  readonly memoryBytes: number;
-  /** Its size if it is on disk, else 0. */
-  readonly diskBytes: number;
-}
-
-/** A node's memory budget, and what the blocks cached there leave of it. */
-export interface MemoryStatus {
-  /** Which node. */
-  readonly node: BlockManagerId;
-  /** Both pools together. */
-  readonly maxBytes: number;
-  /** `maxBytes` less the cached blocks. */
-  readonly remainingBytes: number;
-}
-
-/** What the master knows of one node. */
-export interface NodeStatus {
-  /** Which node. */
-  readonly node: BlockManagerId;
-  /** `live`; `silent` if its heartbeats have stopped; `awaited` after the master's restart; or `gone`. */
-  readonly state: NodeState;
-  /** Whether the master runs on it. */
-  readonly isMaster: boolean;
-  /** Whether it has a `dir`. */
-  readonly isDurable: boolean;
-  /** Whether it is being drained, or has been. */
-  readonly isDraining: boolean;
-  /** False if it was opened with `holdsBlocks: false`. */
-  readonly holdsBlocks: boolean;
-  /** Its own `stats()`, as of its last heartbeat unless the nodes were asked and it answered within a second. */
-  readonly stats?: StoreStats;
-}
-
-/** A node's status, with what it holds. */
-export interface StorageStatus extends NodeStatus {
-  /** How many copies it holds. */
-  readonly blocks: number;
-  /** The size of its copies in memory. */
-  readonly memoryBytes: number;
-  /** The size of its copies on disk. */
-  readonly diskBytes: number;
-  /** How many more it keeps because the master cannot tell whether their writes took effect. */
-  readonly copiesInDoubt: number;
-}
-
-/** Who leads a cluster that has a journal. */
-export interface LeaderStatus extends Tenure {
-  /** The id of the node that runs the master. */
-  readonly leader: string;
-  /** The ids of the live nodes that could take over. */
-  readonly standbys: readonly string[];
-}
-
-/** Everyone who takes part in the cluster, or lately did. */
-export interface ClusterStatus {
-  /** `silentMs` is the time since the node's last heartbeat. */
-  readonly nodes: readonly (NodeStatus & { readonly silentMs: number; readonly copiesInDoubt: number })[];
-  readonly departures: readonly Departure[];
-  readonly clients: readonly ClientStatus[];
-  /** What all clients have spilled since the master started. */
-  readonly clientSpilledBytes: number;
-  readonly bucket?: BucketStatus;
-  readonly leadership?: LeaderStatus;
-}
 
 type Holding = { memoryBytes: number; diskBytes: number };
 

@@ -4,7 +4,7 @@ import { groupOf, idOf, kindOf } from '../../core/block-id.ts';
 import type { StorageLevelName } from '../../core/storage-level.ts';
 import { IN_MEMORY, ON_DISK } from '../../storage/tiers/tier.ts';
 import type { Master } from '../master.ts';
-import type { Copy } from '../members/members.ts';
+import type { HeldCopy } from '../members/members.ts';
 import type { Entry } from '../state/entry.ts';
 
 const MAX_GROUPS = 100;
@@ -62,7 +62,7 @@ export interface StorageSummary extends BlockSummary {
 /** How a block falls short of the copies that it asked for. */
 export type Shortfall = 'underReplicated' | 'lost';
 
-export function shortfallOf(block: Entry, copies: readonly Copy[]): Shortfall | undefined {
+export function shortfallOf(block: Entry, copies: readonly HeldCopy[]): Shortfall | undefined {
   if (block.isInBucket) return undefined;
   let present = 0;
   for (const { member } of copies) if (member.isPresent) present++;
@@ -120,12 +120,12 @@ function emptyGroup(id: number, { key, level, replicas }: Entry): GroupSummary {
 }
 
 /** The first member sets the level, since the block that describes a group may be kept differently. */
-function addMember(group: GroupSummary, block: Entry, copies: readonly Copy[]): void {
+function addMember(group: GroupSummary, block: Entry, copies: readonly HeldCopy[]): void {
   if (group.blocks === 0) Object.assign(group, { level: block.level.name, replicas: block.replicas });
   addBlock(group, block, copies);
 }
 
-function addBlock(summary: BlockSummary, { sizeBytes, isInBucket }: Entry, copies: readonly Copy[]): void {
+function addBlock(summary: BlockSummary, { sizeBytes, isInBucket }: Entry, copies: readonly HeldCopy[]): void {
   summary.blocks++;
   summary.sizeBytes += sizeBytes;
   if (isInBucket) summary.bucketBytes += sizeBytes;

@@ -15,7 +15,7 @@ import type { SessionEntry, SessionLog } from './session-log.ts';
 const NAMES = ['sessions.0', 'sessions.1'];
 const LENGTH_BYTES = 4;
 const MIN_REWRITE_BYTES = MIB;
-/** More than two readings of one boot's time differ by, unless the clock has been set, and less than any boot lasts. */
+/** Boot times that are this close count as the same boot: two readings differ a little, and no reboot is this quick. */
 const BOOT_TOLERANCE_MS = 3 * SECOND_MS;
 
 type Snapshot = [generation: number, entries: SessionEntry[], bootedAt?: number];
@@ -84,7 +84,10 @@ export class SessionFile implements SessionLog {
     return key === undefined ? new ChecksumSeal(id.readInt32LE()) : new CipherSeal(key, id.toString('hex'));
   }
 
-  /** A last record that was cut short preceded no change. A damaged one may have, so then none can be trusted. */
+  /**
+   * A record is written before its change is made, so a last one that was cut short can be ignored. A damaged one may stand
+   * for a change that was made, so then no record is trusted.
+   */
   #recordsOf(bytes: Buffer): unknown[] {
     if (bytes.length < ID_BYTES) return [];
     const seal = this.#sealOf(bytes.subarray(0, ID_BYTES));

@@ -1,12 +1,18 @@
 import type { BlockKey } from '../../core/block-id.ts';
 
-/** A removal's receipt is written first, and so counts only if that write is then no longer the id's current one. */
-export type Receipt = ['receipt', changeId: number, key?: BlockKey, removedWriteId?: number];
-/** A `removeAll` has removed `count` blocks. The `next` count as receipts do, and without any it has finished. */
+/**
+ * Proof that a change took effect. A removal's receipt is written before the removal, so it counts only if
+ * `removedWriteId` is no longer the id's current write.
+ */
+export type ChangeReceipt = ['receipt', changeId: number, key?: BlockKey, removedWriteId?: number];
+/**
+ * A `removeAll` has removed `count` blocks, and is about to remove the `next`. Each of those counts once it is no longer
+ * current. With no `next`, the call has finished.
+ */
 export type KeptTally = ['tally', changeId: number, count: number, next?: [key: BlockKey, writeId: number][]];
-/** Likewise, a claim counts only if the id's write is still the one that it was granted beside. */
+/** A build's claim. It holds only while `writeId`, the id's current write when it was granted, is still current. */
 export type KeptClaim = ['claim', sessionId: string, id: number, key: BlockKey, writeId: number];
-/** It overtakes the claims before it, if their builds turn out to have the tag. */
+/** A tag was removed. A build that was claimed earlier is not stored if its block turns out to have the tag. */
 export type RemovedTag = ['tagRemoved', tag: string];
 
 export type SessionEntry =
@@ -17,7 +23,7 @@ export type SessionEntry =
   | KeptClaim
   | ['claimEnded', id: number]
   | RemovedTag
-  | Receipt
+  | ChangeReceipt
   | KeptTally;
 
 /** Where sessions outlast a run of the catalog. What a call has written is there for the next run once it returns. */
@@ -26,7 +32,7 @@ export interface SessionLog {
   readonly wantsSnapshot: boolean;
   read(): Promise<SessionEntry[]>;
   append(entry: SessionEntry): void;
-  /** In one step. Leaving no entry needs no room. */
+  /** Replaces all entries atomically. With an empty list it works on a full disk too. */
   replace(entries: SessionEntry[]): void;
 }
 

@@ -1,10 +1,10 @@
 import { leaseOf } from '../../core/sessions.ts';
-import type { KeptClaim, KeptTally, Receipt, RemovedTag, SessionEntry } from './session-log.ts';
+import type { ChangeReceipt, KeptClaim, KeptTally, RemovedTag, SessionEntry } from './session-log.ts';
 
 export interface LeaseState {
   readonly sessionId: string;
   /** By change id. */
-  readonly receipts: Map<number, Receipt | KeptTally>;
+  readonly receipts: Map<number, ChangeReceipt | KeptTally>;
 }
 
 /** The state that a `SessionLog`'s entries add up to. */

@@ -126,7 +126,8 @@ export class Sessions implements SessionKeeper {
   /** The catalog also calls this as soon as it has committed a block that may be dropped behind its back. */
   keepProofOf(key: BlockKey, writeId: number): void {
     if (this.#table.leaseOf(writeId)?.receipts.has(writeId) !== false) return;
-    // A group's member is better written again, which no reader can tell, than counted and lost.
+    // A member of a group gets no receipt, so its writer puts it again. That is harmless, while a receipt for one that
+    // had been dropped would leave the group incomplete.
     if (groupOf(key) === 0) this.#record(['receipt', writeId]);
   }
 

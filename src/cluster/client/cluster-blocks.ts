@@ -60,7 +60,7 @@ export class ClusterBlocks extends ReplicatedWrites implements Blocks {
     }
   }
 
-  /** A reader on the first holder that answers, or `undefined`, when `search.error` says why. */
+  /** A reader on the first holder that answers. If none does it gives `undefined`, and `search.error` says why. */
   async openAt(search: HolderSearch): Promise<BlockReader | undefined> {
     const copy = await search.next();
     if (copy === undefined) return undefined;

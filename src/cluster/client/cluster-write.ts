@@ -75,7 +75,10 @@ export class ClusterWrite {
     }
   }
 
-  /** Settles the copies, unless it gives `AGAIN`. They can then still be read, until the caller has called `abandon`. */
+  /**
+   * Commits the write, and tells the nodes the outcome. After `AGAIN` they have not been told, so their copies can still be
+   * read until the caller calls `abandon`.
+   */
   async commit(
     copies: readonly Placed<Receipt>[],
     extras: BlockExtras | undefined,
@@ -102,7 +105,8 @@ export class ClusterWrite {
   /** Gives up the copies of an attempt that has not taken effect. */
   abandon(copies: readonly Placed<unknown>[]): void {
     const { isSent, isVoid } = this.attempt.ticket;
-    // A later master's word that a commit was lost does not allow a deletion: its catalog may be a restored one.
+    // If the commit was sent to a master that has since gone, the nodes must keep the copies. The next master says that
+    // the commit was lost, but its catalog may have been restored from an older copy.
     this.#settle(copies, isSent && isVoid ? 'unknown' : 'failed');
   }
 
@@ -123,7 +127,7 @@ export class ClusterWrite {
     return isClearerAsItIs ? error : tooFewCopies(this.#key, policy, error);
   }
 
-  /** Safe at any time. */
+  /** Releases the write id. It may be called at any time, and more than once. */
   end(): void {
     this.#attempt?.ticket.release();
   }

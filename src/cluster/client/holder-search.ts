@@ -13,10 +13,10 @@ import { distance } from './placement.ts';
 
 /** After this long without an answer from one holder, the next is asked as well. */
 const HEDGE_MS = SECOND_MS / 2;
-/** The first failure may have been only that of a connection. */
+/** A holder gets a second try, since the first may have failed only because a connection broke. */
 const MAX_FAILURES_PER_HOLDER = 2;
 const AWAIT_HOLDER_MS = 100;
-/** Beyond any distance. */
+/** Larger than any `distance`, so that a stalled node is tried last. */
 const STALLED_RANK = 100;
 
 export interface OpenCopy {
@@ -123,7 +123,10 @@ export class HolderSearch {
     await this.#withdraw(holder, false);
   }
 
-  /** `undefined` if the write is no longer current. Without an answer too, so that the read fails with what the holders said. */
+  /**
+   * Asks the master again where the write is. It gives `undefined` if the write has been replaced, and also if the master
+   * does not answer, so that the read fails with the holders' error rather than the master's.
+   */
   async #locateAgain(): Promise<Location | undefined> {
     const { master } = this.#context;
     const { key, writeId } = this.location;
@@ -160,7 +163,7 @@ export class HolderSearch {
     return undefined;
   }
 
-  /** What is wrong with the bucket itself, no other node can get round. */
+  /** If the fault is the bucket's own, reading it through another node would not help, so none is tried. */
   #blameGateway(error: unknown): void {
     this.#failure = error;
     if (!hasCode(error, 'ERR_BLOCK_CORRUPT', 'ERR_BLOCK_LOST', 'ERR_BUCKET_UNAVAILABLE', 'ERR_BUCKET_REFUSED')) return;

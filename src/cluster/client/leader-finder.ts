@@ -5,14 +5,14 @@ import { isRefusal } from '../../node/remote/reconnecting-link.ts';
 import type { LeaderMessages, Leadership } from '../../protocol/cluster.ts';
 import type { Connection } from '../../rpc/connection.ts';
 import type { PeerOptions } from '../settings.ts';
-import { type Leader, LeaderSearch, type SearchOptions } from './leader-search.ts';
+import { type FoundLeader, LeaderSearch, type SearchOptions } from './leader-search.ts';
 
 /** The leader is asked this often whether it still leads. If it has not answered by the next time, so are the others. */
 const WATCH_MS = SECOND_MS / 2;
 
 /** Finds the leader among the addresses that it was given and those that it has learned, and sees when another leads. */
 export class LeaderFinder {
-  /** The latest leader's own word. */
+  /** What the latest leader last said of itself. */
   leadership: Leadership | undefined;
   /** Hears the address of a leader that was left because it had stalled, or was cut off. */
   onStalled: (address: string) => void = ignore;
@@ -21,7 +21,7 @@ export class LeaderFinder {
   #suggested: string | undefined;
   #search: LeaderSearch | undefined;
   /** Found while the last leader was silent. */
-  #successor: Leader | undefined;
+  #successor: FoundLeader | undefined;
 
   constructor(addresses: readonly string[], peers: PeerOptions) {
     this.#given = addresses;
@@ -47,7 +47,7 @@ export class LeaderFinder {
     this.#successor?.connection.close();
   }
 
-  async #find(options: Omit<SearchOptions, 'peers'>): Promise<Leader> {
+  async #find(options: Omit<SearchOptions, 'peers'>): Promise<FoundLeader> {
     const search = new LeaderSearch({ ...options, peers: this.#peers });
     this.#search = search;
     const addresses = [this.#given, this.leadership?.masters, this.#suggested].flatMap((known) => known ?? []);
@@ -58,7 +58,7 @@ export class LeaderFinder {
     });
   }
 
-  #watch(leader: Leader): void {
+  #watch(leader: FoundLeader): void {
     const { connection } = leader;
     let isAsking = false;
     let doubt: AbortController | undefined;
@@ -89,8 +89,8 @@ export class LeaderFinder {
     });
   }
 
-  /** A leader that is only slow is never left: that takes one of a later term. */
-  async #replace({ connection, address, leadership }: Leader, signal: AbortSignal): Promise<void> {
+  /** Leaves a silent leader once one of a later term is found. Until then it may only be slow, so it is kept. */
+  async #replace({ connection, address, leadership }: FoundLeader, signal: AbortSignal): Promise<void> {
     const successor = await this.#find({ signal, minTerm: leadership.term + 1, onSetback: ignore });
     if (signal.aborted) return successor.connection.close();
     this.#successor = successor;

@@ -16,7 +16,7 @@ const REDIAL_MS = 250;
 /** A name may come to stand for other hosts, as it does when a container is replaced. */
 const RESOLVE_MS = SECOND_MS;
 
-export interface Leader {
+export interface FoundLeader {
   readonly connection: Connection;
   readonly address: string;
   readonly leadership: Leadership;
@@ -39,7 +39,7 @@ export interface SearchOptions {
  */
 export class LeaderSearch {
   readonly #options: SearchOptions;
-  readonly #found = deferred<Leader>();
+  readonly #found = deferred<FoundLeader>();
   readonly #ended = new AbortController();
   /** The latest failure at each address, or `undefined` while it has had none since it last answered. */
   readonly #failures = new Map<string, unknown>();
@@ -53,7 +53,7 @@ export class LeaderSearch {
   }
 
   /** Once every address has failed, it rejects with an `AggregateError` of the failures, refusals first. */
-  async run(addresses: Iterable<string>): Promise<Leader> {
+  async run(addresses: Iterable<string>): Promise<FoundLeader> {
     const { signal } = this.#options;
     signal.throwIfAborted();
     const stopListening = onAbort(signal, () => this.#fail(signal.reason));

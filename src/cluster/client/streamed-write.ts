@@ -31,7 +31,7 @@ export class StreamedWrite implements BlockWriter {
   readonly #write: ClusterWrite;
   #writers: Placed<CopyWriter>[] = [];
   #upload: UploadCopy | undefined;
-  /** Once there are bytes, live objects cannot follow them. */
+  /** A restaged copy begins with bytes that were read back, so the rest must be sent as bytes too, not as live objects. */
   #isRestaged = false;
   #state: 'open' | 'committing' | 'ended' = 'open';
 
@@ -164,7 +164,7 @@ export class StreamedWrite implements BlockWriter {
     return { done, failure };
   }
 
-  /** A node that has refused the content would do so again, so only the loss of one is made good. */
+  /** Throws unless the failure is a lost connection. A node that has refused the content would only refuse it again. */
   #checkRestageable(failure: unknown, finished: readonly Placed<Receipt>[] = []): void {
     const isLoss = hasCode(failure, 'ERR_REPLICATION') && hasCode(failure.cause, 'ERR_CONNECTION');
     if (isLoss && this.#state !== 'ended' && this.#write.mayOutliveNode()) return;

@@ -17,7 +17,7 @@ export interface WriteTicket {
   readonly isVoid: boolean;
   /** Whether a commit may have reached a master. */
   readonly isSent: boolean;
-  /** `undefined` if the ticket became void and the write has not taken effect. It never will, then. */
+  /** Gives `undefined` if the ticket became void before the write took effect. The write can then never take effect. */
   commit(request: CommitRequest, policy: WritePolicy): MaybePromise<CommitAnswer | undefined>;
   release(): void;
 }

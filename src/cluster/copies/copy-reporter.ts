@@ -9,7 +9,7 @@ interface Copies {
   onVerdict(reports: readonly CopyReport[], garbage: readonly CopyName[]): Promise<void>;
 }
 
-/** Tells the master, in batches, how this node's copies have changed. What it misses, the next full report makes good. */
+/** Tells the master, in batches, how this node's copies have changed. A change that gets lost is in the next full report. */
 export class CopyReporter {
   /** Gives the master's verdict: the copies that are garbage. It is set while the node is registered. */
   tellMaster: ((reports: readonly CopyReport[]) => Promise<CopyName[]>) | undefined;

@@ -30,7 +30,7 @@ import { CopyReporter } from './copy-reporter.ts';
 
 /** What differs for a node whose folder also holds the catalog's log. */
 export interface CopyKeeping {
-  /** Makes a copy that has been added fit for a receipt. The row is held until this settles. */
+  /** Stores a new copy safely enough for its writer to be given a receipt. The row is held until this settles. */
   keep(row: Row, key: BlockKey): MaybePromise<void>;
   /** For a node that is apart from the catalog: it dates its copies, and remembers how far the catalog had come. */
   readonly position?: LastPosition;
@@ -151,7 +151,7 @@ export class NodeCopies implements CopyHost {
     if (row !== NO_ROW) await this.reporter.send([reportOf(this.#store, row)]);
   }
 
-  /** The store has moved or evicted a copy. The master cannot place one that is unsettled, so that waits until it is. */
+  /** The store has moved or evicted a copy. An unsettled copy is not in the catalog yet, so it is reported later. */
   noteChange(row: Row): void {
     const copy = this.#unsettled.get(this.#store.table.writeIdOf(row));
     if (copy === undefined) this.reporter.add(reportOf(this.#store, row));
@@ -172,7 +172,7 @@ export class NodeCopies implements CopyHost {
     return staged.bucket ? this.#receiveUploaded(spec, staged, staged.bucket) : this.#receiveCopy(spec, staged);
   }
 
-  /** Content that is in the bucket needs no copy here, so it does without one for which there is no room. */
+  /** The bucket has the content, so if this node has no room for a copy as well, the write still succeeds. */
   async #receiveUploaded(spec: CopySpec, staged: Staged, uploaded: Uploaded): Promise<Receipt> {
     const { key, writeId, traits } = spec;
     const { sizeBytes } = staged;

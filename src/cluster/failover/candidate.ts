@@ -4,7 +4,7 @@ import { abortable, deferred } from '../../core/async/async.ts';
 import { dismiss } from '../../core/async/background.ts';
 import { publishSoon, roleChannel } from '../../core/diagnostics.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
-import type { Leader as Elected } from '../../journal/format.ts';
+import type { ElectedLeader } from '../../journal/format.ts';
 import type { Journal } from '../../journal/journal.ts';
 import type { Term } from '../../journal/term.ts';
 import type { LocalNode } from '../../node/local-node.ts';
@@ -33,7 +33,7 @@ export class Candidate {
   readonly #caughtUp = deferred<true>();
   readonly #failed = deferred<never>();
   /** The latest leader that the journal has named, unless it has resigned. */
-  #elected: Elected | undefined;
+  #elected: ElectedLeader | undefined;
   #epoch = 0;
   #leader: Leader | undefined;
   #running: Promise<void> | undefined;
@@ -145,7 +145,7 @@ export class Candidate {
     return new BlockyardError('ERR_CLUSTER_MISMATCH', message);
   }
 
-  #announce(leader: Elected | undefined, role: 'leader' | 'standby'): void {
+  #announce(leader: ElectedLeader | undefined, role: 'leader' | 'standby'): void {
     this.#caughtUp.resolve(true);
     this.#elected = leader;
     this.#epoch = leader?.epoch ?? this.#epoch;

@@ -9,7 +9,7 @@ import { KeyLocks } from '../../storage/key-locks.ts';
 import type { JournalSettings } from '../settings.ts';
 
 /** A node's election, with the catalog as it stood then. */
-export interface Mandate {
+export interface WonElection {
   readonly journal: Journal;
   readonly term: Term;
   readonly replica: CatalogReplica;
@@ -28,7 +28,7 @@ export async function openJournal(node: LocalNode, { openBackend, leaseMs }: Jou
 }
 
 /** Opens the master that runs for one term. */
-export function openJournalMaster(node: LocalNode, { journal, term, replica }: Mandate, role: MasterRole) {
+export function openJournalMaster(node: LocalNode, { journal, term, replica }: WonElection, role: MasterRole) {
   const { platform, storage, identity } = node;
   const log = new JournalLog(term, replica, platform.random);
   const { table, state, save, sessionLog } = log;

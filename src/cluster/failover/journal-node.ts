@@ -17,7 +17,7 @@ import { moveToJournal } from './move.ts';
 
 /**
  * Starts a node that has a journal. It is a member throughout, and reaches the leader over a connection even while that is
- * itself. So its store has one way to work, and a change of role is to it no more than a master's restart.
+ * itself. So its store always works in the same way, and sees a change of leader as a restart of the master.
  */
 export async function startJournalNode(
   node: LocalNode,
@@ -50,7 +50,8 @@ export async function startJournalNode(
   const leaseMs = journalSettings.leaseMs ?? DEFAULT_LEASE_MS;
   const candidate = new Candidate({ node, journal, leaseMs, address, serviceOf });
   storage.journalIndex = candidate;
-  // It asks itself who leads, by a way that needs no proxy or name, and is told what the journal says.
+  // To find the leader it asks its own listener, which answers from the journal. It uses the bound address, since the
+  // advertised one may need a proxy or DNS.
   const ownAddress = advertisedAddress(listener.address, undefined, '127.0.0.1');
   const member = new MemberNode(node, [ownAddress], settings, peers, {
     listener,

@@ -5,6 +5,7 @@ import { SECOND_MS } from '../../core/units.ts';
 import { waitAtMost } from '../../platform/clock.ts';
 import type { Introduction } from '../../protocol/cluster.ts';
 
+/** How long a node that is already connected under a newcomer's id gets to show that it is alive. */
 const NAMESAKE_WAIT_MS = 2 * SECOND_MS;
 
 /** Decides which nodes may join, and halts the master when one shows that its catalog has been lost. */

@@ -20,7 +20,7 @@ export interface NodeReport {
 interface FoundCopy {
   readonly member: BlockManagerInfo;
   readonly report: CopyReport;
-  /** When it was made. Only a copy on a node's disk says, and not one that a lone store made. */
+  /** When it was made. It is not known for a copy in memory, nor for one that a store made before it joined a cluster. */
   readonly writtenAt: number | undefined;
   /** Whether the catalog may have lost the outcome of its write. */
   readonly isUnaccounted: boolean;

@@ -90,9 +90,9 @@ export class Liveness {
     for (const timer of this.#delayedRepairs.values()) timer.cancel();
   }
 
-  /** For a node whose copies count again, or no longer do. */
+  /** Has the node's blocks trimmed or repaired, after a change in whether its copies count as replicas. */
   async reviewBlocksOn(member: BlockManagerInfo): Promise<void> {
-    // A node that has come may be what earlier repairs lacked.
+    // Repairs that found too few nodes are tried again, since there may be one more now.
     this.#repair.check([]);
     for await (const page of this.#master.catalog.statuses.entriesOn(member)) {
       this.#trimmer.check(page);
@@ -118,7 +118,7 @@ export class Liveness {
     this.#delayedRepairs.delete(member);
   }
 
-  /** A node that holds nothing is not missed. */
+  /** Forgets a node that has gone, unless some block still lists it as a holder. */
   async #forgetIfEmpty(member: BlockManagerInfo): Promise<void> {
     const { members, departures } = this.#master;
     if (this.#isClosed || member.state !== 'gone' || member.blockCount > 0) return;

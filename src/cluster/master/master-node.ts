@@ -82,7 +82,8 @@ export async function startMasterNode(
 
   const started: Backend = {
     ...lone,
-    // A folder's guests choose their write ids, and a write in a cluster may be committed under another.
+    // Processes that connect by folder get no sessions here. A session fixes each write's id beforehand, and a write in a
+    // cluster takes a new id whenever it is staged again.
     sessions: undefined,
     askMaster: service.controls.askMaster,
     address: self.node.address,

@@ -105,7 +105,10 @@ export class MasterService {
     for (const connection of this.#sessions.keys()) connection.close();
   }
 
-  /** A commit that is still on its way over the caller's last connection must not land once it has been asked about. */
+  /**
+   * It drops the caller's previous connection. Otherwise a commit still on its way there could take effect after the caller
+   * had been told that it had not.
+   */
   #openSession(sessionId: string, connection: Connection, blocks: BlockSession): Session {
     this.#callers.get(sessionId)?.drop('its caller has connected again');
     this.#callers.set(sessionId, connection);

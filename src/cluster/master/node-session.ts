@@ -109,7 +109,7 @@ export class NodeSession implements Endpoint<NodeMessages> {
     return judgeCopies(this.#endpoint, member, reports);
   }
 
-  /** What the node has not named, it does not have. */
+  /** The node has now named all its copies, so any other that the catalog lists for it is struck off. */
   async endFullReport(): Promise<void> {
     const member = this.#registered();
     const { catalog, accounts } = this.#master;

@@ -14,7 +14,7 @@ import { BLOCKS_AT_ONCE, Worklist } from './worklist.ts';
 
 const AWAIT_NODES_MS = 50;
 
-/** Makes copies until each block has as many as it asked for. Draining a node is the same work, done to order. */
+/** Makes copies until each block has as many as it asked for. Draining a node does the same for that node's blocks. */
 export class Repair {
   readonly #master: Master;
   readonly #policy: ReplicationPolicy;

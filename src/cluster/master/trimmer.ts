@@ -17,7 +17,7 @@ export class Trimmer {
   readonly #master: Master;
   readonly #policy: ReplicationPolicy;
   readonly #repair: Repair;
-  /** Apart from repair's, which is urgent and must not wait for this. */
+  /** Repair has a worklist of its own, since it is urgent and must not wait behind trimming. */
   readonly #suspects: Worklist;
 
   constructor(master: Master, policy: ReplicationPolicy, repair: Repair) {

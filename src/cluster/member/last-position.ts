@@ -3,7 +3,7 @@ import type { CatalogPosition } from '../../protocol/cluster.ts';
 
 /**
  * How far a node has seen the catalog come, which is its evidence against a master that has gone back in time
- * (see `master/lineage/lineage.ts`). It hears of each commit of its copies at once, and saves with each heartbeat.
+ * (see `catalog/lineage/lineage.ts`). It hears of each commit of its copies at once, and saves with each heartbeat.
  */
 export class LastPosition {
   readonly #folder: FolderState;

@@ -35,7 +35,7 @@ import type { NodeSettings, PeerOptions } from '../settings.ts';
 import { LastPosition } from './last-position.ts';
 import { Membership } from './membership.ts';
 
-/** What a node that may itself be elected brings along. Its member takes it over. */
+/** The extra parts of a node that has a journal, and so may be elected. The `MemberNode` closes them. */
 export interface Candidacy {
   readonly listener: Listener;
   readonly address: string;

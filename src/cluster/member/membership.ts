@@ -97,10 +97,10 @@ export class Membership {
     connection.onClose(() => heartbeats.cancel());
   }
 
-  /** A master that is silent, or gone, is the link's to notice. */
+  /** Sends one heartbeat. It does not judge whether the master is alive: the link does that. */
   #beat(connection: Connection, signal?: AbortSignal): Promise<void> {
     const answer = connection.remote<NodeMessages>().call('heartbeat', this.#node.storage.stats(), { signal });
-    // A master that no longer knows the node on this connection will again on the next.
+    // If the master has forgotten this node, closing the connection makes the node dial and register again.
     const onFailure = (error: unknown) => {
       if (hasCode(error, 'ERR_CONNECTION')) connection.close();
       else if (!signal?.aborted) throw error;

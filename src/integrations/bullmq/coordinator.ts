@@ -6,7 +6,7 @@ import { MAX_RECOVERIES, retryDelayMs } from '../map-reduce/steps.ts';
 import { type CoordinatorData, MAP, REDUCE, type Report, type TaskData, taskOptions } from './jobs.ts';
 import { createFromRecipe } from './shuffle-recipe.ts';
 
-/** The maps and reducers take a wave each, and so they do in each recovery. */
+/** Two waves, of maps and then of reducers, for the first try and for each recovery. */
 const MAX_WAVES = 2 * (1 + MAX_RECOVERIES);
 
 /** One start of a map-reduce's own job. jobs.ts has the plan. */
@@ -54,7 +54,7 @@ export class Coordinator {
       throw error;
     });
     if (missingMaps.length > 0) return this.#addTasks(MAP, wave, missingMaps, 0);
-    // Output that could not be fetched, and yet is not missing, is on a node that the master still hopes for.
+    // Output that could not be fetched, and yet is not missing, is on a node that the master is still waiting for.
     return this.#addTasks(REDUCE, wave, unreduced, fetchFailure === undefined ? 0 : retryDelayMs(wave));
   }
 

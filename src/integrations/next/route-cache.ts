@@ -2,7 +2,7 @@ import { buildAt } from './build.ts';
 import { toNextTime } from './clock.ts';
 import type { CacheHandlerValue, GetContext, HandlerContext, SetContext } from './contract.ts';
 import { warn } from './guarded-store.ts';
-import type { Entry, TaggedEntries } from './tagged-entries.ts';
+import type { TaggedEntries, TaggedEntry } from './tagged-entries.ts';
 
 const TAGS_HEADER = 'x-next-cache-tags';
 /** Marks the request that `res.revalidate()` makes. */
@@ -50,7 +50,7 @@ export class RouteCache {
     const isStored =
       (!hasSeed || (await this.#entries.retireSeed(storedKey))) &&
       (await this.#entries.write(storedKey, { content, tags: tagsOf(key, value), startedAt }));
-    // The page that this one was to replace has no other reason to go.
+    // If the new page could not be stored, the old one is expired, or it would go on being served.
     if (!isStored && handler._requestHeaders?.[ON_DEMAND_HEADER]) await this.#entries.revalidate([ownTag(key)]);
   }
 }
@@ -72,7 +72,7 @@ async function seedOf(
   key: string,
   context: GetContext,
   handler: HandlerContext,
-): Promise<Entry<CacheHandlerValue> | undefined> {
+): Promise<TaggedEntry<CacheHandlerValue> | undefined> {
   const content = await buildOf(handler).prerendered(key, context, handler).catch(warn);
   return content ? { content, tags: tagsOf(key, content.value), startedAt: content.lastModified } : undefined;
 }

@@ -39,7 +39,6 @@ export class TagTimes {
   #unsent = new Map<string, number>();
   /** Those of them that are being sent again. */
   #resending: ReadonlyMap<string, number> = new Map();
-  #isResending = false;
 
   constructor(store: GuardedStore, prefix: string, replicas: number | undefined) {
     this.#store = store;
@@ -53,8 +52,9 @@ export class TagTimes {
     const graceMs = durations === undefined ? 0 : (durations.expire ?? Infinity) * 1000;
     const blocks = new Map(tags.map((tag) => [this.#idOf(graceMs > 0 ? 'stale' : 'expired', tag), graceMs]));
     if (blocks.size === 0 || (await this.#send(blocks))) return;
+    const wasResending = this.#isResending;
     this.#keep(blocks);
-    if (!this.#isResending) void this.#resend();
+    if (!wasResending) void this.#resend();
   }
 
   /** Judges an entry that was begun at `startedAt`, given what `readVersion` gave for this read. */
@@ -117,17 +117,19 @@ export class TagTimes {
   }
 
   async #resend(): Promise<void> {
-    this.#isResending = true;
     while (this.#unsent.size > 0) {
       await sleep(RETRY_MS, undefined, { ref: false });
       this.#resending = this.#unsent;
       this.#unsent = new Map();
       if (!(await this.#send(this.#resending).catch(warn))) this.#keep(this.#resending);
       this.#resending = new Map();
-      // A read that is under way has the version from before this.
+      // A read that is under way still has the old version, and must not use the times that were remembered for it.
       this.#remembered.byTag.clear();
     }
-    this.#isResending = false;
+  }
+
+  get #isResending(): boolean {
+    return this.#unsent.size > 0 || this.#resending.size > 0;
   }
 
   #isUnsent(tag: string): boolean {

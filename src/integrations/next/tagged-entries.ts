@@ -3,14 +3,14 @@ import type { TagDurations } from './contract.ts';
 import type { GuardedStore } from './guarded-store.ts';
 import { MAX_ENTRY_AGE_MS, TAG_TTL_MS, TagTimes } from './tag-times.ts';
 
-export interface Entry<Content> {
+export interface TaggedEntry<Content> {
   readonly content: Content;
   readonly tags: readonly string[];
   /** When the work on it began, by the wall clock. A revalidation from then on applies to it. */
   readonly startedAt: number;
 }
 
-export interface Hit<Content> extends Entry<Content> {
+export interface Hit<Content> extends TaggedEntry<Content> {
   readonly isStale: boolean;
 }
 
@@ -18,7 +18,7 @@ interface ReadOptions<Content> {
   /** Tags of the reader, which apply as the entry's own do. */
   readonly tags?: readonly string[];
   /** Gives the entry that the key starts out with, which stands until `retireSeed`. */
-  readonly seed?: () => Promise<Entry<Content> | undefined>;
+  readonly seed?: () => Promise<TaggedEntry<Content> | undefined>;
 }
 
 /** What both kinds of handler keep: entries that may be evicted, and that their tags make stale or expire. */
@@ -40,7 +40,7 @@ export class TaggedEntries {
     return this.#store.attempt(async (store) => {
       const id = this.#idOf('entry', key);
       const [stored, version] = await Promise.all([store.get(id), this.#tagTimes.readVersion(store)]);
-      const entry = (stored as Entry<Content> | undefined) ?? (await seed?.());
+      const entry = (stored as TaggedEntry<Content> | undefined) ?? (await seed?.());
       if (entry === undefined) return undefined;
       const freshness = await this.#tagTimes.judge(store, version, [...entry.tags, ...tags], entry.startedAt);
       if (freshness === 'expired') return undefined;
@@ -53,7 +53,7 @@ export class TaggedEntries {
   }
 
   /** Says whether the store took the entry. */
-  async write<Content>(key: string, entry: Entry<Content>, lifeMs = Infinity): Promise<boolean> {
+  async write<Content>(key: string, entry: TaggedEntry<Content>, lifeMs = Infinity): Promise<boolean> {
     const options = this.#putOptions(Math.min(lifeMs, MAX_ENTRY_AGE_MS));
     return (await this.#store.attempt((store) => store.put(this.#idOf('entry', key), entry, options))) !== undefined;
   }

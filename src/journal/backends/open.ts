@@ -1,3 +1,4 @@
+import { type Backoff, backoffMs } from '../../core/async/backoff.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
 import { SECOND_MS } from '../../core/units.ts';
 import { sleep, timeoutSignal } from '../../platform/clock.ts';
@@ -7,7 +8,7 @@ import type { JournalBackend } from '../backend.ts';
 import { isPostgresUrl, type PostgresSettings, parsePostgresUrl } from './postgres-url.ts';
 
 const ATTEMPTS = 4;
-const RETRY_MS = 250;
+const RETRIES: Backoff = { firstMs: 250, maxMs: 750 };
 const TIMEOUT_MS = 30 * SECOND_MS;
 
 /** A `postgres://` or `s3://` URL, or a bucket's settings. */
@@ -41,7 +42,7 @@ export async function openBackend(location: JournalLocation): Promise<JournalBac
       }
       if (attempt === ATTEMPTS || !hasCode(error, 'ERR_JOURNAL_UNAVAILABLE')) throw error;
     }
-    await sleep(nodeClock, attempt * RETRY_MS);
+    await sleep(nodeClock, backoffMs(RETRIES, attempt));
   }
 }
 

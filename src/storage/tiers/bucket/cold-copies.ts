@@ -18,7 +18,7 @@ export class ColdCopies {
   readonly #tiers: Tiers;
   readonly #locks: KeyLocks;
   readonly #read = new RowSet();
-  /** In memory, and passed over for that already. */
+  /** The copies in memory that have had their second chance. */
   readonly #warned = new RowSet();
   #hand: Row = NO_ROW;
   /** Fixed for each lap, or the hand would follow the newest rows for ever. */

@@ -23,7 +23,7 @@ const MAX_UPLOADS = 16;
 const MAX_DOWNLOADS = 32;
 
 /** Whose the prefix is. It is written once. */
-export interface Owner {
+export interface PrefixOwner {
   readonly format: number;
   /** Tells this prefix from any other of the same cluster. */
   readonly id: string;
@@ -44,7 +44,7 @@ export class BucketPrefix {
   readonly downloads = new Semaphore(MAX_DOWNLOADS);
   readonly trailerBytes: number;
   /** As it was last read. */
-  owner: Owner | undefined;
+  owner: PrefixOwner | undefined;
   uploadedBytes = 0;
   downloadedBytes = 0;
   readonly #encryptionKey: Uint8Array | undefined;
@@ -66,7 +66,7 @@ export class BucketPrefix {
   }
 
   /** `undefined` if the prefix is free. It refuses a newer format and the wrong key. */
-  async readOwner(): Promise<Owner | undefined> {
+  async readOwner(): Promise<PrefixOwner | undefined> {
     const bytes = await this.objects.get(OWNER_KEY);
     this.owner = bytes && this.#checked(bytes);
     return this.owner;
@@ -78,11 +78,11 @@ export class BucketPrefix {
   }
 
   /** Takes the prefix if it is free, and refuses one that is another cluster's. */
-  async claim(clusterId: string, newId: string): Promise<Owner> {
+  async claim(clusterId: string, newId: string): Promise<PrefixOwner> {
     if (this.owner === undefined && (await this.readOwner()) === undefined) {
       const emptyChunk = Buffer.concat(sealChunks(this.sealOf(newId), new Uint8Array(0), 0));
       const keyCheck = this.#encryptionKey && emptyChunk.toString('base64');
-      const owner: Owner = { format: FORMAT_VERSION, id: newId, clusterId, keyCheck };
+      const owner: PrefixOwner = { format: FORMAT_VERSION, id: newId, clusterId, keyCheck };
       await this.objects.put(OWNER_KEY, Buffer.from(JSON.stringify(owner)), { ifAbsent: true });
       await this.readOwner();
     }
@@ -107,8 +107,8 @@ export class BucketPrefix {
     }
   }
 
-  #checked(bytes: Buffer): Owner {
-    const owner = parseDocument<Owner>(bytes);
+  #checked(bytes: Buffer): PrefixOwner {
+    const owner = parseDocument<PrefixOwner>(bytes);
     if (owner?.format !== FORMAT_VERSION || typeof owner.id !== 'string') {
       const message = `${this.url}/${OWNER_KEY} is damaged, or is not of format ${FORMAT_VERSION}.`;
       throw new BlockyardError('ERR_STORE_FORMAT', `${message} Upgrade Blockyard, or use another prefix.`);
@@ -119,7 +119,7 @@ export class BucketPrefix {
     throw new BlockyardError('ERR_ENCRYPTION_KEY', message);
   }
 
-  #keyProblemOf({ id, keyCheck }: Owner): string | undefined {
+  #keyProblemOf({ id, keyCheck }: PrefixOwner): string | undefined {
     if (keyCheck === undefined) return this.#encryptionKey && 'are not encrypted';
     if (this.#encryptionKey === undefined) return 'are encrypted';
     return openChunks(this.sealOf(id), Buffer.from(keyCheck, 'base64'), 0, 0) ? undefined : 'have another key';

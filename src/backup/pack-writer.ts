@@ -21,7 +21,7 @@ const MAX_SHARING_BYTES = PART_BYTES / 4;
 export const MAX_PACK_BLOCKS = 8192;
 const MAX_INDEX_BYTES = 2 * MIB;
 
-export type Content = Pick<ManagedBuffer, 'read'>;
+export type ContentSource = Pick<ManagedBuffer, 'read'>;
 
 /** A pack that blocks are being read into. */
 class SharedPack {
@@ -43,7 +43,7 @@ class SharedPack {
   }
 
   /** A block whose read fails stays in the pack, as a dead one. */
-  add(block: PackedBlock, content: Content): MaybePromise<void> {
+  add(block: PackedBlock, content: ContentSource): MaybePromise<void> {
     const place = this.blockCount++;
     const slot = this.buffer.subarray(this.contentBytes, this.contentBytes + block.sizeBytes);
     this.contentBytes += block.sizeBytes;
@@ -67,7 +67,7 @@ class SharedPack {
 }
 
 /** Turns blocks into packs. Many blocks may be added at once, and packs are written while the next is filled. */
-export class Packer {
+export class PackWriter {
   readonly #files: PackFiles;
   readonly #attempt: string;
   readonly #onWritten: (blocks: number, bytes: number) => void;
@@ -86,7 +86,7 @@ export class Packer {
   }
 
   /** Settles once it has no more need of `content`. It fails if that cannot be read, or if any write has failed. */
-  add(block: PackedBlock, content: Content): MaybePromise<void> {
+  add(block: PackedBlock, content: ContentSource): MaybePromise<void> {
     this.checkWrites();
     if (block.sizeBytes > MAX_SHARING_BYTES) return this.#addAlone(block, content);
     if (this.#open?.hasRoomFor(block)) return this.#open.add(block, content);
@@ -131,7 +131,7 @@ export class Packer {
     });
   }
 
-  async #addAlone(block: PackedBlock, content: Content): Promise<void> {
+  async #addAlone(block: PackedBlock, content: ContentSource): Promise<void> {
     const name = this.#nextName();
     const writer = new ByteWriter();
     describeBlock(writer, block);

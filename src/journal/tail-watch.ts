@@ -10,7 +10,7 @@ const MAX_GAP_MS = 3 * SECOND_MS;
  * crashed looks just like one that has lost its last entries. But one that saw the last entry arrive, and has read on
  * without a break, would have seen any entry after it.
  */
-export class Vigil {
+export class TailWatch {
   readonly #log: Log;
   #last: { readonly position: number; readonly failures: number; readonly freshness: Lease } | undefined;
   #hasSeenEnd = false;
@@ -24,7 +24,7 @@ export class Vigil {
   }
 
   /** `read` reads to the journal's end, and gives the position of that. */
-  async keep(read: () => Promise<number>): Promise<void> {
+  async follow(read: () => Promise<number>): Promise<void> {
     const { failures, platform } = this.#log;
     const freshness = new Lease(platform.clock, MAX_GAP_MS);
     const position = await read();

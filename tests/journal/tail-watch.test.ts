@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Vigil } from '../../src/journal/vigil.ts';
+import { TailWatch } from '../../src/journal/tail-watch.ts';
 
 // A number is a read that finds the journal's end there.
 test.each([
@@ -16,11 +16,11 @@ test.each([
 ])('after %j, whether a standby has seen the end is %s', async (steps, hasSeenEnd) => {
   let now = 0;
   const log = { failures: 0, platform: { clock: { now: () => now, monotonic: () => now } } };
-  const vigil = new Vigil(log);
+  const watch = new TailWatch(log);
   for (const step of steps) {
     now += step === 'pause' ? 3000 : 300;
     if (step === 'failure') log.failures++;
-    else if (step !== 'pause') await vigil.keep(async () => step);
+    else if (step !== 'pause') await watch.follow(async () => step);
   }
-  expect(vigil.hasSeenEnd).toBe(hasSeenEnd);
+  expect(watch.hasSeenEnd).toBe(hasSeenEnd);
 });

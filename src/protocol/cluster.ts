@@ -7,7 +7,7 @@ import type { StoreStats } from '../core/stats.ts';
 import type { ObjectsInUse } from '../storage/tiers/bucket/leases.ts';
 import type { CopyCondition, DiskVerdict } from '../storage/verify.ts';
 import type { BlockExtras, BucketPlace } from '../storage/version.ts';
-import type { PackedAnswer, PackedCommit } from './commit.ts';
+import type { PackedAnswer, PackedCommit, PackedReceipt, PackedSpec } from './commit.ts';
 import type { BlockOffer, Handle, ReadRequest } from './transfer.ts';
 
 /** Names one copy of a block, on whichever node. */
@@ -207,7 +207,7 @@ export type StorageMessages = {
 /** From any writer or reader to a node. Content moves as transfer.ts describes. */
 export type CopyMessages = {
   /** The content is the payload. `nodeId` guards against another node having taken over the address. */
-  'copy.put'(args: [nodeId: string, spec: CopySpec]): Receipt;
+  'copy.put'(args: [nodeId: string, spec: PackedSpec]): PackedReceipt;
   'copy.stage'(args: [nodeId: string, spec: CopySpec]): Handle;
   'copy.settle'(args: [writeId: number, outcome: Outcome, sequence: number]): void;
   'copy.open'(args: [nodeId: string, copy: CopyName]): BlockOffer | undefined;

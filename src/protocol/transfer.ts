@@ -1,8 +1,9 @@
 // The calls that move content by handle. Arguments on the hot paths are tuples, whose JSON is half as costly.
+
 import type { BlockKey } from '../core/block-id.ts';
-import type { BlockStatus } from '../core/block-status.ts';
 import type { ReadMode, WritePolicy } from '../core/blocks.ts';
 import type { Encoding } from '../core/encoding.ts';
+import type { PackedStatus } from './status.ts';
 
 /** Names something that one end holds for the other, until it is released or the connection closes. */
 export type Handle = number;
@@ -32,13 +33,13 @@ export type TransferApi = {
 };
 
 /** A `WritePolicy` with its level as a code, and without its signal. */
-export type WirePolicy = Omit<WritePolicy, 'level' | 'signal'> & { readonly level: number };
+export type WirePolicy = Omit<WritePolicy, 'level' | 'signal'> & { readonly level: number; readonly signal: undefined };
 
 export type WriteRequest = [key: BlockKey, encoding: Encoding, policy: WirePolicy];
 
 export type BlockWriteApi = {
   /** Takes the content as its payload. */
-  'block.put'(request: WriteRequest): BlockStatus | undefined;
+  'block.put'(request: WriteRequest): PackedStatus | undefined;
   /** Gives a writer, which is finished with the note and gives the status. */
   'block.stage'(request: WriteRequest): Handle;
 };

@@ -104,7 +104,8 @@ function parse(call: keyof typeof KNOWN, options: PutStreamOptions): WritePolicy
     idleMs: ttl === undefined && (call === 'broadcast' || call === 'createShuffle') ? DAY_MS : undefined,
     sizeHintBytes: sizeBytes === undefined ? undefined : parseSize('sizeBytes', sizeBytes),
     signal,
-    // V8 is ten times slower to copy an object if the copy gains a field, as a build's would.
+    // V8 is ten times slower to copy an object if the copy gains a field, as a build's or a session's would.
     claimId: undefined,
+    writeId: undefined,
   };
 }

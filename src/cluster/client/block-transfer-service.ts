@@ -6,6 +6,7 @@ import { BlockyardError, storeClosed } from '../../core/errors.ts';
 import type { ManagedBuffer } from '../../core/managed-buffer.ts';
 import { type OfferedBlock, TransferClient } from '../../node/remote/transfer-client.ts';
 import type { BucketLocation, CopyMessages, CopyName, CopySpec, Outcome, Receipt } from '../../protocol/cluster.ts';
+import { packSpec, unpackReceipt } from '../../protocol/commit.ts';
 import { type Connection, MAX_PAYLOAD_BYTES, type Remote } from '../../rpc/connection.ts';
 import { type DialOptions, dial } from '../../rpc/dial.ts';
 import { type CopyHost, type CopyWriter, putStaged } from '../copies/copy-host.ts';
@@ -30,7 +31,7 @@ class Peer implements CopyHost {
     if (payload.length > MAX_PAYLOAD_BYTES)
       return putStaged(this, spec, payload.length, (writer) => writer.write(payload));
     this.#transfers.counters.countTransfer('sent', payload.length);
-    return this.#remote.call('copy.put', [this.#nodeId, spec], { payload });
+    return unpackReceipt(await this.#remote.call('copy.put', [this.#nodeId, packSpec(spec)], { payload }));
   }
 
   async stage(spec: CopySpec): Promise<CopyWriter> {

@@ -3,6 +3,7 @@ import type { Counters } from '../../core/counters.ts';
 import { BlockyardError } from '../../core/errors.ts';
 import type { TransferHost } from '../../node/remote/transfer-host.ts';
 import type { CopyMessages, Receipt } from '../../protocol/cluster.ts';
+import { packReceipt, unpackSpec } from '../../protocol/commit.ts';
 import type { Connection } from '../../rpc/connection.ts';
 import { protocolError } from '../../rpc/transport/frames.ts';
 import type { BlockExtras } from '../../storage/version.ts';
@@ -16,7 +17,7 @@ export function serveCopies(connection: Connection, copies: NodeCopies, host: Tr
     for (const writeId of unsettled) copies.settle(writeId, 'unknown');
     unsettled.clear();
   };
-  const track = (writeId: number) => (receipt: Receipt) => {
+  const track = (writeId: number, receipt: Receipt) => {
     unsettled.add(writeId);
     if (connection.isClosed) abandonAll();
     return receipt;
@@ -28,14 +29,15 @@ export function serveCopies(connection: Connection, copies: NodeCopies, host: Tr
 
   connection.onClose(abandonAll);
   connection.serve<CopyMessages>({
-    'copy.put': ([nodeId, spec], { payload }) => {
+    'copy.put': ([nodeId, packed], { payload }) => {
       if (payload === undefined) throw protocolError('sent a copy without bytes');
       counters.countTransfer('received', payload.length);
-      return andThen(addressedTo(nodeId).put(spec, payload), track(spec.writeId));
+      const spec = unpackSpec(packed);
+      return andThen(addressedTo(nodeId).put(spec, payload), (receipt) => packReceipt(track(spec.writeId, receipt)));
     },
     'copy.stage': ([nodeId, spec]) => {
       const writer = addressedTo(nodeId).stage(spec);
-      const finish = (extras: BlockExtras | undefined) => writer.finish(extras).then(track(spec.writeId));
+      const finish = async (extras: BlockExtras | undefined) => track(spec.writeId, await writer.finish(extras));
       return host.offerSink({ ...writer, finish });
     },
     'copy.settle': ([writeId, outcome, sequence]) => {

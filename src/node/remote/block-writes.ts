@@ -1,4 +1,5 @@
 // `Blocks.put` and `Blocks.stage` over a connection.
+
 import { andThen } from '../../core/async/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockStatus } from '../../core/block-status.ts';
@@ -6,6 +7,7 @@ import { type Blocks, type BlockWriter, bytesOf, type Content, type WritePolicy 
 import type { Counters } from '../../core/counters.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { LEVELS_BY_CODE, parseLevel } from '../../core/storage-level.ts';
+import { packStatus, unpackStatus } from '../../protocol/status.ts';
 import type { BlockWriteApi, Handle, WirePolicy } from '../../protocol/transfer.ts';
 import { type Connection, MAX_PAYLOAD_BYTES, type Remote } from '../../rpc/connection.ts';
 import { MAX_COPIED_BYTES } from '../../rpc/transport/frame-writer.ts';
@@ -13,8 +15,8 @@ import { protocolError } from '../../rpc/transport/frames.ts';
 import type { TransferClient } from './transfer-client.ts';
 import type { TransferHost } from './transfer-host.ts';
 
-function encodePolicy({ level, signal: _, ...rest }: WritePolicy): WirePolicy {
-  return { ...rest, level: level.code };
+function encodePolicy(policy: WritePolicy): WirePolicy {
+  return { ...policy, level: policy.level.code, signal: undefined };
 }
 
 function decodePolicy(policy: WirePolicy): WritePolicy {
@@ -26,7 +28,10 @@ export function serveBlockWrites(connection: Connection, blocks: Blocks, host: T
     'block.put': ([key, encoding, policy], { payload }) => {
       if (payload === undefined) throw protocolError('sent a put without bytes');
       counters.countTransfer('received', payload.length);
-      return blocks.put(key, encoding, payload, decodePolicy(policy));
+      return andThen(
+        blocks.put(key, encoding, payload, decodePolicy(policy)),
+        (status) => status && packStatus(status),
+      );
     },
     'block.stage': ([key, encoding, policy]) =>
       andThen(blocks.stage(key, encoding, decodePolicy(policy)), (writer) =>
@@ -56,7 +61,9 @@ export class RemoteBlockWrites implements Pick<Blocks, 'put' | 'stage'> {
     const maxBytes = payload.buffer instanceof SharedArrayBuffer ? MAX_COPIED_BYTES : MAX_PAYLOAD_BYTES;
     if (payload.length > maxBytes) return this.#putInFrames(key, encoding, payload, policy);
     this.#transfers.counters.countTransfer('sent', payload.length);
-    return this.#remote.call('block.put', [key, encoding, encodePolicy(policy)], { payload, signal: policy.signal });
+    return this.#remote
+      .call('block.put', [key, encoding, encodePolicy(policy)], { payload, signal: policy.signal })
+      .then((status) => status && unpackStatus(key, status));
   }
 
   async stage(key: BlockKey, encoding: Encoding, policy: WritePolicy): Promise<BlockWriter> {

@@ -251,7 +251,7 @@ export class Catalog {
   #refuse(key: BlockKey, keptRow: Row): BlockStatus | undefined {
     const kept = keptRow === NO_ROW ? undefined : this.state.entryAt(keptRow, key);
     return kept !== undefined && this.statuses.isVisible(kept)
-      ? { ...this.statuses.statusOf(kept), written: false }
+      ? Object.assign(this.statuses.statusOf(kept), { written: false })
       : undefined;
   }
 
@@ -270,7 +270,8 @@ export class Catalog {
     if (group !== undefined) this.collector.collectSoon(group);
     const cleanUp = replaced && this.#retire(replaced, 'replaced');
     this.announce(entry);
-    const status = ifAbsent ? { ...this.statuses.statusOf(entry), written: true } : this.statuses.statusOf(entry);
+    const status = this.statuses.statusOf(entry);
+    if (ifAbsent) Object.assign(status, { written: true });
     // Waiting for other nodes to drop their old copies would slow every replacement, so only a dataset does.
     return cleanUp !== undefined && entry.ownsGroup !== undefined ? cleanUp.then(() => status) : status;
   }

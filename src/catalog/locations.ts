@@ -45,7 +45,7 @@ export function locationForRead(master: Master, block: Entry, mode: ReadMode | u
   // The nodes that can read the bucket may be among those that have yet to report.
   const location = bucket ? { ...onNodes, bucket, isAwaited: master.members.isAwaitingAny || undefined } : onNodes;
   const status = master.catalog.statuses.statusForRead(block.row, block.key, mode);
-  return status === undefined ? location : { ...location, status };
+  return status === undefined ? location : Object.assign(location, { status });
 }
 
 /** Tells a node to fetch and keep a copy. Whether it did shows in the catalog afterwards. */

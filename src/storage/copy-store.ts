@@ -296,16 +296,17 @@ export class CopyStore {
     const { table, memory } = this;
     // Readers of an earlier copy of this same write may have kept its memory.
     if (staged.memory !== undefined && memory.has(row)) memory.freeEntry(staged.memory);
-    else if (staged.memory !== undefined) memory.attach(row, staged.memory, this.#otherCopyOf(key));
+    else if (staged.memory !== undefined) memory.attach(row, staged.memory, this.#otherCopyOf(row));
     this.tiers.overflow.free(row);
     table.setCopy(row, true);
     this.counters.countPut(key, staged.sizeBytes);
   }
 
-  #otherCopyOf(key: BlockKey): Row {
-    let row = this.table.find(key);
-    while (row !== NO_ROW && !this.table.isCopy(row)) row = this.table.nextVersion(row);
-    return row;
+  #otherCopyOf(row: Row): Row {
+    const { table } = this;
+    let other = table.isFirst(row) ? row : table.firstVersion(row);
+    while (other !== NO_ROW && !table.isCopy(other)) other = table.nextVersion(other);
+    return other;
   }
 
   #writeWithoutContent(row: Row, replaced: Row): Promise<void> {

@@ -18,12 +18,15 @@ export function writeExtras(table: BlockTable, row: Row, extras: BlockExtras): v
 }
 
 /** These have places of their own. `isFetched` is a field of format 1 that means nothing now. */
-const NOT_PROPERTIES = { expiresAt: undefined, writtenAt: undefined, holders: undefined, isFetched: undefined };
+const NOT_PROPERTIES = new Set(['expiresAt', 'writtenAt', 'holders', 'isFetched']);
 
 export function propertiesJsonOf(extras: BlockExtras): string {
+  let properties: Record<string, unknown> | undefined;
   for (const name in extras) {
-    if (name in NOT_PROPERTIES || extras[name as keyof BlockExtras] === undefined) continue;
-    return JSON.stringify({ ...extras, ...NOT_PROPERTIES });
+    const value = extras[name as keyof BlockExtras];
+    if (value === undefined || NOT_PROPERTIES.has(name)) continue;
+    properties ??= {};
+    properties[name] = value;
   }
-  return '';
+  return properties === undefined ? '' : JSON.stringify(properties);
 }

@@ -73,7 +73,8 @@ export class CatalogState {
 
   /** Takes in an entry of the log's snapshot. */
   restore(row: Row): void {
-    this.#link(row, this.table.keyStartsWith(row, TYPED_PREFIX) ? this.table.keyOf(row) : '');
+    if (this.table.keyStartsWith(row, TYPED_PREFIX)) this.#linkGroups(row, this.table.keyOf(row));
+    this.#link(row);
   }
 
   /** The caller holds the row. */
@@ -83,7 +84,8 @@ export class CatalogState {
       this.remove(replaced);
     }
     this.table.setEntry(row, true);
-    this.#link(row, key);
+    this.#linkGroups(row, key);
+    this.#link(row);
   }
 
   /** The entry must be as it is now. */
@@ -167,11 +169,14 @@ export class CatalogState {
     }
   }
 
-  #link(row: Row, key: BlockKey): void {
-    const { table } = this;
+  #linkGroups(row: Row, key: BlockKey): void {
     if (groupOf(key) !== 0) this.groups.addMember(groupOf(key), row);
     const owned = this.ownerPropertiesOf(row, key);
     if (owned !== undefined) this.groups.setOwner(owned.ownsGroup, row, owned.idleMs);
+  }
+
+  #link(row: Row): void {
+    const { table } = this;
     const properties = table.details.propertiesOf(row);
     if (properties?.bucket !== undefined) this.bucket.add(row, properties.bucket);
     if (properties?.tags !== undefined) this.#tags.add(row, properties.tags);

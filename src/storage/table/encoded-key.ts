@@ -54,9 +54,16 @@ export class EncodedKey {
     return this;
   }
 
-  setBytes(source: Uint8Array, at: number, lengthBytes: number): this {
-    this.words[lengthBytes >> 2] = 0;
-    for (let i = 0; i < lengthBytes; i++) this.#bytes[i] = source[at + i];
+  /** Whole words are stored, since loading a word that was stored as bytes stalls the processor. */
+  setBytes(source: Uint8Array, start: number, lengthBytes: number): this {
+    const { words } = this;
+    const wholeWords = lengthBytes >> 2;
+    for (let i = 0, at = start; i < wholeWords; i++, at += 4) {
+      words[i] = source[at] | (source[at + 1] << 8) | (source[at + 2] << 16) | (source[at + 3] << 24);
+    }
+    let lastWord = 0;
+    for (let i = lengthBytes - 1; i >= 4 * wholeWords; i--) lastWord = (lastWord << 8) | source[start + i];
+    words[wholeWords] = lastWord;
     return this.#finish(lengthBytes);
   }
 

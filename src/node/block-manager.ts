@@ -2,7 +2,7 @@ import { LocalDirectory } from '../catalog/local-directory.ts';
 import { blockLost, findReadable, isOwnCopyEnough } from '../catalog/locations.ts';
 import type { FolderMaster } from '../catalog/master.ts';
 import type { Entry } from '../catalog/state/entry.ts';
-import { abortable, type MaybePromise, yieldIfBusy } from '../core/async/async.ts';
+import { abortable, type MaybePromise, pauseIfDue, yieldIfBusy } from '../core/async/async.ts';
 import { type BlockKey, showKey } from '../core/block-id.ts';
 import type { BlockStatus } from '../core/block-status.ts';
 import {
@@ -86,7 +86,11 @@ export class BlockManager implements Blocks {
 
   getResident(key: BlockKey, decoder: ValueDecoder): unknown {
     const row = this.#currentRow(key);
-    return this.#copies.table.isCopy(row) ? this.#copies.readResident(row, key, decoder) : undefined;
+    const copies = this.#copies;
+    if (!copies.table.isCopy(row)) return undefined;
+    if (copies.memory.has(row)) return copies.readResident(row, key, decoder);
+    // When the event loop is due a turn, `open` waits for it.
+    return pauseIfDue() === undefined ? copies.readFromDisk(row, key, decoder) : undefined;
   }
 
   open(key: BlockKey, signal?: AbortSignal, mode?: ReadMode): MaybePromise<BlockReader | undefined> {

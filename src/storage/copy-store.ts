@@ -24,7 +24,7 @@ import type { BucketTier } from './tiers/bucket/bucket-tier.ts';
 import { DiskStore, type DiskStoreOptions } from './tiers/disk/disk-store.ts';
 import { isLiveEntry, MemoryStore } from './tiers/memory-store.ts';
 import { Tiers } from './tiers/tiers.ts';
-import { encodingOf, type Version } from './version.ts';
+import { encodingOf, levelOf, type Version } from './version.ts';
 import { Stager, type Staging } from './write/stager.ts';
 import { releaseFile, type Staged } from './write/staging.ts';
 
@@ -141,6 +141,18 @@ export class CopyStore {
     if (!isRaw(encoding)) return decoder.decode(encoding, memory.arena.view(extent, 0, sizeBytes));
     const bytes = allocateValue(encoding, sizeBytes);
     memory.arena.read(extent, 0, bytes);
+    return decoder.decode(encoding, bytes);
+  }
+
+  /** The same for a small copy that stays on disk, if the disk answers at once. */
+  readFromDisk(row: Row, key: BlockKey, decoder: ValueDecoder): unknown {
+    const traits = this.table.traitsOf(row);
+    const encoding = encodingOf(traits);
+    if (levelOf(traits).useMemory || encoding === Encoding.Records) return undefined;
+    const bytes = this.disk.readAtOnce(row);
+    if (bytes === undefined) return undefined;
+    this.counters.countRead(key, 'disk', bytes.length);
+    this.bucket?.offloader.cold.noteRead(row);
     return decoder.decode(encoding, bytes);
   }
 

@@ -5,7 +5,7 @@ import { dismiss } from '../../../core/async/background.ts';
 import { showKey } from '../../../core/block-id.ts';
 import { BufferPool } from '../../../core/buffer-pool.ts';
 import { copyBytes } from '../../../core/bytes.ts';
-import { isRaw } from '../../../core/encoding.ts';
+import { allocateValue, isRaw } from '../../../core/encoding.ts';
 import { BlockyardError, hasCode, storeClosed } from '../../../core/errors.ts';
 import { type ManagedBuffer, MemoryBuffer } from '../../../core/managed-buffer.ts';
 import type { Spill, SpillWriter } from '../../../core/spill.ts';
@@ -24,7 +24,7 @@ import { openStoreFolder, type StoreFolder } from './folder/store-folder.ts';
 import { damagedFile, throwCoded } from './io.ts';
 import { Checkpointer } from './log/checkpointer.ts';
 import { Compactor } from './log/compactor.ts';
-import { ContentKind } from './log/description.ts';
+import { ContentKind, isInline } from './log/description.ts';
 import type { Places } from './log/places.ts';
 import { Draft, MAX_RECORD_BYTES, type StoredRecord } from './log/record.ts';
 import { Recovery } from './log/recovery.ts';
@@ -210,13 +210,18 @@ export class DiskStore implements Spill, Tier {
     const file = this.#log.files.get(row);
     if (file !== undefined) return file.retain();
     const bytes = Buffer.allocUnsafe(this.#table.sizeOf(row));
-    try {
-      this.#readInline(row, 0, bytes);
-    } catch (error) {
-      if (hasCode(error, 'ERR_BLOCK_CORRUPT', 'ERR_IO')) return undefined;
-      throw error;
-    }
-    return new MemoryBuffer(bytes);
+    return this.#tryReadInline(row, bytes) ? new MemoryBuffer(bytes) : undefined;
+  }
+
+  /** A copy of inline content, or `undefined` if it would have to wait or has failed. `read` deals with both. */
+  readAtOnce(row: Row): Buffer | undefined {
+    this.#disk.activity.checkOpen();
+    const startedAt = isInline(this.places.kindOf(row)) ? this.#slowDisk.start() : undefined;
+    if (startedAt === undefined) return undefined;
+    const bytes = allocateValue(encodingOf(this.#table.traitsOf(row)), this.#table.sizeOf(row));
+    if (!this.#tryReadInline(row, bytes)) return undefined;
+    this.#slowDisk.judge(startedAt, bytes.length);
+    return bytes;
   }
 
   /** It is synchronous for inline content in the page cache. */
@@ -245,6 +250,16 @@ export class DiskStore implements Spill, Tier {
     } finally {
       recordBuffers.giveBack(bytes);
       this.#table.release(row);
+    }
+  }
+
+  #tryReadInline(row: Row, target: Buffer): boolean {
+    try {
+      this.#readInline(row, 0, target);
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'ERR_BLOCK_CORRUPT', 'ERR_IO')) return false;
+      throw error;
     }
   }
 
@@ -333,9 +348,9 @@ export class DiskStore implements Spill, Tier {
     const table = this.#table;
     const { trailerBytes } = this.#disk;
     if (content === undefined) return new Draft(table, row, ContentKind.Elsewhere, undefined, trailerBytes);
-    const isInline = content instanceof Uint8Array;
-    assert((isInline ? content.length : content.sizeBytes) === table.sizeOf(row), 'saved content of another size');
-    if (!isInline) return new Draft(table, row, ContentKind.File, content, trailerBytes);
+    const isBytes = content instanceof Uint8Array;
+    assert((isBytes ? content.length : content.sizeBytes) === table.sizeOf(row), 'saved content of another size');
+    if (!isBytes) return new Draft(table, row, ContentKind.File, content, trailerBytes);
     const stored = isRaw(encodingOf(table.traitsOf(row))) ? pack(this.#disk, content) : content;
     const kind = stored === content ? ContentKind.Inline : ContentKind.InlineCompressed;
     return new Draft(table, row, kind, stored, trailerBytes);

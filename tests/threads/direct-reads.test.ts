@@ -65,6 +65,18 @@ test('a thread leaves a block that has expired, or been removed, to the owner, a
   expect(await call(get('kept'), 0)).toMatchObject({ value: 'ERR_STORE_CLOSED' });
 });
 
+test('part of a block is read only from the write that was opened', async () => {
+  const store = await openAudited();
+  const { writeId } = await store.put('id', Buffer.from('first'), IN_MEMORY);
+  const { index, arena } = store.handle();
+  const reader = new TableReader(index, arena, { now: Date.now });
+  const part = Buffer.alloc(3);
+  expect(reader.readPart('id', writeId, 2, part)).toBe(true);
+  expect(part.toString()).toBe('rst');
+  await store.put('id', Buffer.from('other'), IN_MEMORY);
+  expect(reader.readPart('id', writeId, 2, part)).toBe(false);
+});
+
 describe('a read is not trusted if, in the middle of it,', () => {
   /** Reading a block that has a ttl asks the clock, after it has found the row and before it copies. */
   async function readWhile(interfere) {

@@ -29,7 +29,7 @@ export class ThreadBlocks extends RemoteBlockWrites implements Blocks {
     this.#published.publishAs(nodeId);
     const link = fixedLink(connection);
     this.directory = new RemoteDirectory(link);
-    this.#opens = new BatchedOpens(link, (_key, block) => new SharedReader(transfers, block));
+    this.#opens = new BatchedOpens(link, (key, block) => new SharedReader(transfers, table, key, block));
   }
 
   getResident(key: BlockKey, decoder: ValueDecoder): unknown {
@@ -44,18 +44,23 @@ export class ThreadBlocks extends RemoteBlockWrites implements Blocks {
   }
 }
 
-/** Reads the owner's very bytes once they are pinned, and asks the owner for them until then. */
+/** Reads the owner's very bytes if they are pinned or the table shows them, and otherwise asks the owner for them. */
 class SharedReader extends OwnerBuffer implements BlockReader {
   readonly writeId: number;
   readonly encoding: Encoding;
   readonly liveValues = undefined;
+  readonly #table: TableReader | undefined;
+  readonly #key: BlockKey;
   #pinned: Buffer | undefined;
   #window: Promise<ReadWindow> | undefined;
   /** Where the last read ended. */
   #readEnd = -1;
 
-  constructor(transfers: ArenaTransfers, [handle, sizeBytes, writeId, encoding, offset]: OpenedBlock) {
+  constructor(transfers: ArenaTransfers, table: TableReader | undefined, key: BlockKey, block: OpenedBlock) {
+    const [handle, sizeBytes, writeId, encoding, offset] = block;
     super(transfers, handle, sizeBytes);
+    this.#table = table;
+    this.#key = key;
     this.writeId = writeId;
     this.encoding = encoding;
     if (typeof offset === 'number') this.#adopt(offset);
@@ -68,6 +73,7 @@ class SharedReader extends OwnerBuffer implements BlockReader {
   override async read(position: number, target: Buffer): Promise<void> {
     const bytes = this.peek(position, target.length);
     if (bytes !== undefined) return copyBytes(bytes, target, 0);
+    if (this.#table?.readPart(this.#key, this.writeId, position, target)) return;
     if (target.buffer === this.transfers.arena || !this.#isStreaming(position, target.length)) {
       return super.read(position, target);
     }

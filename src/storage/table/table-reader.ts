@@ -31,6 +31,7 @@ import {
   STAMP,
   THREAD_HITS,
   USAGE,
+  WRITE_ID,
 } from './layout.ts';
 import { afterRead } from './usage.ts';
 
@@ -86,10 +87,8 @@ export class TableReader {
     if (Atomics.load(this.#words, IS_SUSPENDED) !== 0) return undefined;
     this.#key.setText(key);
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-      const row = rowAt(this.#slots, findSlot(this.#slots, this.#words, this.#keys, this.#key));
-      // The slot may have been given a new row, beyond the view, since the search looked at it.
-      const isInView = row > NO_ROW && (row + 1) * ROW_WORDS <= this.#words.length;
-      const stamp = isInView ? Atomics.load(this.#words, row * ROW_WORDS + STAMP) : 0;
+      const row = this.#findRow();
+      const stamp = this.#stampOf(row);
       const moves = this.#extents.moves;
       const block = stamp === 0 ? undefined : this.#copy(row);
       if (block === undefined) {
@@ -100,6 +99,31 @@ export class TableReader {
       }
     }
     return undefined;
+  }
+
+  /** Fills `target` from one write of a key. If the owner must be asked it gives false, and `target` may hold anything. */
+  readPart(key: BlockKey, writeId: number, position: number, target: Buffer): boolean {
+    if (Atomics.load(this.#words, IS_SUSPENDED) !== 0) return false;
+    this.#key.setText(key);
+    this.#renewViews();
+    const row = this.#findRow();
+    const stamp = this.#stampOf(row);
+    const moves = this.#extents.moves;
+    if (stamp === 0 || this.#doubles[row * ROW_DOUBLES + WRITE_ID] !== writeId) return false;
+    const offset = this.#offsets[this.#words[row * ROW_WORDS + EXTENT]] + position;
+    const isInArena = offset + target.length <= this.#arena.byteLength;
+    if (isInArena) copyBytes(new Uint8Array(this.#arena, offset, target.length), target, 0);
+    return isInArena && this.#isUnchanged(row, stamp, moves);
+  }
+
+  #findRow(): Row {
+    return rowAt(this.#slots, findSlot(this.#slots, this.#words, this.#keys, this.#key));
+  }
+
+  #stampOf(row: Row): number {
+    // The slot may have been given a new row, beyond the view, since the search looked at it.
+    const isInView = row > NO_ROW && (row + 1) * ROW_WORDS <= this.#words.length;
+    return isInView ? Atomics.load(this.#words, row * ROW_WORDS + STAMP) : 0;
   }
 
   /** The owner may be reusing the row, so any field may be nonsense, which must do no harm before it is found out. */

@@ -2,7 +2,6 @@ import type { MaybePromise } from '../../core/async/async.ts';
 import type { Background } from '../../core/async/background.ts';
 import { groupOf, kindOf } from '../../core/block-id.ts';
 import type { Counters } from '../../core/counters.ts';
-import { isRaw } from '../../core/encoding.ts';
 import { TransientMap } from '../../core/transient-map.ts';
 import { KIB } from '../../core/units.ts';
 import type { Requester } from '../../memory/memory-manager.ts';
@@ -13,7 +12,7 @@ import { MAX_INLINE_BYTES } from '../tiers/disk/disk-store.ts';
 import { isLiveEntry, type MemoryEntry } from '../tiers/memory-store.ts';
 import type { Tiers } from '../tiers/tiers.ts';
 import { encodingOf, isEvictable, levelOf } from '../version.ts';
-import { DiskStaging, releaseFile } from '../write/staging.ts';
+import { releaseFile, stageOnDisk } from '../write/staging.ts';
 import { MAX_VICTIMS } from './policy.ts';
 
 /** A write in progress that can move from memory to disk. */
@@ -212,7 +211,7 @@ export class Evictions {
       memory.arena.pin(entry);
       await disk.save(victim, memory.arena.view(entry, 0, sizeBytes)).finally(() => memory.arena.unpin(entry));
     } else {
-      const staging = new DiskStaging(disk, isRaw(encodingOf(table.traitsOf(victim))));
+      const staging = stageOnDisk(disk, encodingOf(table.traitsOf(victim)));
       try {
         await memory.drain(entry, sizeBytes, (bytes) => staging.write(bytes));
         const content = await staging.finish();

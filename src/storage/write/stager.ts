@@ -1,7 +1,7 @@
 import { andThen, type MaybePromise } from '../../core/async/async.ts';
 import { type BlockKey, groupOf, showKey } from '../../core/block-id.ts';
 import { bytesOf, type Content } from '../../core/blocks.ts';
-import { type Encoding, isRaw } from '../../core/encoding.ts';
+import type { Encoding } from '../../core/encoding.ts';
 import { BlockyardError } from '../../core/errors.ts';
 import type { StorageLevel } from '../../core/storage-level.ts';
 import { formatSize } from '../../core/units.ts';
@@ -9,7 +9,7 @@ import type { Requester } from '../../memory/memory-manager.ts';
 import type { Evictions } from '../eviction/evictions.ts';
 import { type DiskStore, MAX_INLINE_BYTES } from '../tiers/disk/disk-store.ts';
 import type { MemoryEntry, MemoryStore } from '../tiers/memory-store.ts';
-import { DiskStaging, MemoryStaging, releaseFile, type Staged } from './staging.ts';
+import { MemoryStaging, releaseFile, type Staged, stageOnDisk } from './staging.ts';
 import { Unroller } from './unroller.ts';
 
 const PLAIN_BLOCK: Requester = { use: 'storage', group: 0, spareHot: false };
@@ -53,7 +53,7 @@ export class Stager implements Staging {
 
   unroll(key: BlockKey, encoding: Encoding, level: StorageLevel, sizeHintBytes = 0): Unroller {
     const requester = { ...PLAIN_BLOCK, group: groupOf(key), spareHot: level.useDisk };
-    const createDisk = () => new DiskStaging(this.#disk, isRaw(encoding));
+    const createDisk = () => stageOnDisk(this.#disk, encoding);
     return new Unroller(this.#memory, this.#evictions, {
       memory: level.useMemory ? new MemoryStaging(this.#memory, requester, sizeHintBytes) : undefined,
       disk: this.#mustWrite(level) ? createDisk() : undefined,
@@ -80,7 +80,7 @@ export class Stager implements Staging {
   }
 
   async #writeOut(memory: MemoryEntry | undefined, encoding: Encoding, content: Content): Promise<Staged> {
-    const staging = new DiskStaging(this.#disk, isRaw(encoding));
+    const staging = stageOnDisk(this.#disk, encoding);
     try {
       await staging.write(bytesOf(content));
       return { sizeBytes: staging.sizeBytes, memory, disk: await staging.finish() };

@@ -3,11 +3,14 @@
 import { dismiss } from '../../core/async/background.ts';
 import type { LiveObject } from '../../core/blocks.ts';
 import { copyBytes } from '../../core/bytes.ts';
+import { type Encoding, isRaw } from '../../core/encoding.ts';
+import type { ManagedBuffer } from '../../core/managed-buffer.ts';
+import type { SpillWriter } from '../../core/spill.ts';
 import { KIB, MIB } from '../../core/units.ts';
 import { aligned } from '../../memory/arena.ts';
 import type { Requester } from '../../memory/memory-manager.ts';
 import type { Uploaded } from '../tiers/bucket/leases.ts';
-import { type BlockFile, type BlockFileWriter, type DiskStore, MAX_INLINE_BYTES } from '../tiers/disk/disk-store.ts';
+import { type BlockFile, type DiskStore, MAX_INLINE_BYTES } from '../tiers/disk/disk-store.ts';
 import { joinExtents, type MemoryEntry, type MemoryStore } from '../tiers/memory-store.ts';
 import { IN_MEMORY, ON_DISK } from '../tiers/tier.ts';
 
@@ -120,17 +123,17 @@ const GATHER_BYTES = 256 * KIB;
  * Keeps content aside while it is small enough for a segment, and moves to a file of its own beyond that. What has been
  * gathered is written while the next is, so a write's failure may be reported by a later call.
  */
-export class DiskStaging {
+export class DiskStaging<File extends ManagedBuffer = BlockFile> {
   sizeBytes = 0;
-  readonly #createFile: () => BlockFileWriter;
-  #file: BlockFileWriter | undefined;
+  readonly #createFile: () => SpillWriter<File>;
+  #file: SpillWriter<File> | undefined;
   #gathered = Buffer.alloc(0);
   #gatheredBytes = 0;
   /** The other buffer, once the file has taken what was in it. */
   #spare: Promise<Buffer<ArrayBuffer>> = Promise.resolve(this.#gathered);
 
-  constructor(disk: DiskStore, compress: boolean) {
-    this.#createFile = () => disk.createFile({ compress, temporary: false });
+  constructor(createFile: () => SpillWriter<File>) {
+    this.#createFile = createFile;
   }
 
   async write(bytes: Uint8Array): Promise<void> {
@@ -141,7 +144,7 @@ export class DiskStaging {
     await this.#openFile().write(bytes);
   }
 
-  async finish(): Promise<Uint8Array | BlockFile> {
+  async finish(): Promise<Uint8Array | File> {
     if (this.sizeBytes <= MAX_INLINE_BYTES) return this.#gathered.subarray(0, this.#gatheredBytes);
     await this.#passOn();
     await this.#spare;
@@ -176,8 +179,13 @@ export class DiskStaging {
     this.#gatheredBytes = 0;
   }
 
-  #openFile(): BlockFileWriter {
+  #openFile(): SpillWriter<File> {
     this.#file ??= this.#createFile();
     return this.#file;
   }
+}
+
+/** Stages a block. Only raw content is compressed here: whoever encodes values and records has compressed them. */
+export function stageOnDisk(disk: DiskStore, encoding: Encoding): DiskStaging {
+  return new DiskStaging(() => disk.createFile({ compress: isRaw(encoding), temporary: false }));
 }

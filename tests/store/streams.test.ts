@@ -98,21 +98,27 @@ everywhere(
   withDisk,
 );
 
-test('a thread streams a block that is too large to pin, and gives back the page that it came through', async () => {
-  const owner = await openAudited({ memory: '32MB' });
-  const content = bytesFor('large', 9 * MIB + 1);
-  await owner.put('id', content);
-  await using thread = await attach(owner.handle());
-  let mostBytes = 0;
-  const chunks = [];
-  for await (const chunk of thread.stream('id', { start: 7 })) {
-    chunks.push(chunk);
-    mostBytes = Math.max(mostBytes, (await owner.stats()).memory.executionBytes);
-  }
-  expectBytes(Buffer.concat(chunks), content.subarray(7));
-  expect(mostBytes).toBeGreaterThan(0);
-  await eventually(async () => expect((await owner.stats()).memory.executionBytes).toBe(0));
-});
+test.each([
+  ['MEMORY_ONLY_SER', false],
+  ['DISK_ONLY', true],
+])(
+  'a thread streams a %s block that is too large to pin, and gives back any page that it came through',
+  async (level, needsPage) => {
+    const owner = await openAudited({ memory: '32MB' });
+    const content = bytesFor('large', 9 * MIB + 1);
+    await owner.put('id', content, { level });
+    await using thread = await attach(owner.handle());
+    let mostBytes = 0;
+    const chunks = [];
+    for await (const chunk of thread.stream('id', { start: 7 })) {
+      chunks.push(chunk);
+      mostBytes = Math.max(mostBytes, (await owner.stats()).memory.executionBytes);
+    }
+    expectBytes(Buffer.concat(chunks), content.subarray(7));
+    expect(mostBytes > 0).toBe(needsPage);
+    await eventually(async () => expect((await owner.stats()).memory.executionBytes).toBe(0));
+  },
+);
 
 test('streams that read at once get small chunks, and the right bytes', async () => {
   const store = await openAudited();

@@ -122,6 +122,19 @@ describe('inBucket', () => {
     await expectEach(client, ['large'], 2 * MIB);
   });
 
+  test('trimming spares the copy that was kept for readers, though the block needs none', async () => {
+    const nodes = await openCandidates(new MemoryJournal(), 2, { ...using(new MemoryBucket()), disk: '16MB' });
+    const copiesOf = async (id) => (await nodes[0].status(id)).copies;
+    await putEach(nodes[1], ['large'], 2 * MIB, IN_BUCKET);
+    expect(await copiesOf('large')).toBe(0);
+    await expectEach(nodes[1], ['large', 'large'], 2 * MIB);
+    // A later extra copy of a plain block shows when trimming has run.
+    await nodes[0].put('plain', 1);
+    await nodes[1].context.keepCopy('plain');
+    await eventually(async () => expect(await copiesOf('plain')).toBe(1));
+    expect(await copiesOf('large')).toBe(1);
+  });
+
   test('a put fails during an outage, and the old block stands', async () => {
     const bucket = new MemoryBucket();
     const node = await openCandidate(new MemoryJournal(), using(bucket));

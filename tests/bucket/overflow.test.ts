@@ -4,7 +4,8 @@ import { PassThrough } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { deferred } from '../../src/core/async/async.ts';
-import { bytesFor, ENCRYPTION_KEY, eventually, openAudited, shareAudited, tempDir } from '../helpers/index.ts';
+import { attach } from '../../src/index.ts';
+import { atEnd, bytesFor, ENCRYPTION_KEY, eventually, openAudited, shareAudited, tempDir } from '../helpers/index.ts';
 import { bucketOutage, MemoryBucket } from '../helpers/memory-bucket.ts';
 import {
   countOf,
@@ -191,37 +192,61 @@ test('an outage fails the calls that need the bucket, and loses nothing', async 
   );
 });
 
+const WRITERS = {
+  owner: (owner) => owner,
+  async thread(owner) {
+    const store = await attach(owner.handle());
+    atEnd(() => store.close());
+    return store;
+  },
+  sharer: (_owner, options) => shareAudited(options),
+};
+
 test.each([
-  ['put', 20 * KIB],
-  ['put', 300 * KIB],
-  ['put', 3 * MIB],
-  ['putStream', 300 * KIB],
-  ['putStream', 3 * MIB],
-  ['putStream', 30 * MIB],
-])('a %s of %d bytes that waits for the bucket can be aborted, and its buffer reused', async (call, sizeBytes) => {
-  const bucket = new MemoryBucket();
-  const store = await openAudited({ ...using(bucket), dir: tempDir() });
-  const [abort, outage] = [new AbortController(), deferred()];
-  bucket.before = (_, key) => {
-    if (!key.includes('/data/') || key.endsWith('/')) return;
-    abort.abort('enough');
-    return outage.promise;
-  };
-  const bytes = Buffer.alloc(sizeBytes, 1);
-  let count = 0;
-  async function putUntilAborted() {
-    for (; ; count++)
-      await store[call](`id-${count}`, call === 'put' ? bytes : inPieces(bytes), { signal: abort.signal });
-  }
-  await expect(putUntilAborted()).rejects.toBe('enough');
-  bytes.fill(2);
-  outage.resolve();
-  await store.put('later', 1);
-  const last = await store.get(`id-${count}`);
-  expect(last === undefined || last.equals(Buffer.alloc(sizeBytes, 1))).toBe(true);
-  await store.removeAll({ prefix: '' });
-  await untilEmpty(bucket);
-});
+  ['owner', 'put', 20 * KIB],
+  ['owner', 'put', 300 * KIB],
+  ['owner', 'put', 3 * MIB],
+  ['owner', 'putStream', 300 * KIB],
+  ['owner', 'putStream', 3 * MIB],
+  ['owner', 'putStream', 30 * MIB],
+  ...['thread', 'sharer'].flatMap((writer) => [
+    [writer, 'put', 20 * KIB],
+    [writer, 'put', 300 * KIB],
+    [writer, 'put', 3 * MIB],
+    [writer, 'putStream', 3 * MIB],
+    [writer, 'putStream', 30 * MIB],
+  ]),
+])(
+  "the %s's %s of %d bytes can be aborted while it waits for the bucket, and its buffer reused",
+  async (writer, call, sizeBytes) => {
+    const bucket = new MemoryBucket();
+    const options = { ...using(bucket), dir: tempDir() };
+    const store = await WRITERS[writer](await openAudited(options), options);
+    const [abort, outage] = [new AbortController(), deferred()];
+    bucket.before = (_, key) => {
+      if (!key.includes('/data/') || key.endsWith('/')) return;
+      abort.abort('enough');
+      return outage.promise;
+    };
+    const bytes = Buffer.alloc(sizeBytes, 1);
+    let count = 0;
+    async function putUntilAborted() {
+      for (; ; count++)
+        await store[call](`id-${count}`, call === 'put' ? bytes : inPieces(bytes), { signal: abort.signal });
+    }
+    await expect(putUntilAborted()).rejects.toBe('enough');
+    bytes.fill(2);
+    outage.resolve();
+    await store.put('later', 1);
+    const last = await store.get(`id-${count}`);
+    expect(last === undefined || last.equals(Buffer.alloc(sizeBytes, 1))).toBe(true);
+    // The aborted write may yet take effect.
+    await eventually(async () => {
+      await store.removeAll({ prefix: '' });
+      expect([...dataKeys(bucket), ...bucket.uploads.keys()]).toEqual([]);
+    });
+  },
+);
 
 test.each([
   ['changed', 'ERR_BLOCK_CORRUPT', (bucket, key) => (bucket.objects.get(key).bytes[100_000] ^= 1)],

@@ -3,7 +3,9 @@ import { join } from 'node:path';
 import { type Command, Option } from 'commander';
 import { dismiss } from '../core/async/background.ts';
 import { BlockyardError, show } from '../core/errors.ts';
-import type { Store } from '../index.ts';
+import { connect, openStore, type Store } from '../index.ts';
+import { nodePlatform } from '../platform/node/platform.ts';
+import { MANIFEST_NAMES } from '../storage/tiers/disk/folder/manifest.ts';
 import { addressList } from './arguments.ts';
 import { type Output, outputOf } from './output.ts';
 import { ASK_FOR_SECRET, readSecret, readVariable, type SecretOptions, secretFileOption } from './secret.ts';
@@ -76,14 +78,12 @@ export async function withTarget(
 async function openTarget(command: Command, signal: AbortSignal, mayCreate: boolean): Promise<Store> {
   const options = command.opts<TargetOptions>();
   const { dir, timeout, address = process.env.BLOCKYARD_ADDRESS } = options;
-  const { connect, openStore } = await import('../index.ts');
   if (dir === undefined) {
     if (!address) command.error('Say which store: --address (or BLOCKYARD_ADDRESS), or --dir.');
     const secret = await readSecret(options);
     if (secret === undefined) command.error(ASK_FOR_SECRET);
     return connect(address, { secret, timeout, memory: MEMORY, signal });
   }
-  const { MANIFEST_NAMES } = await import('../storage/tiers/disk/folder/manifest.ts');
   if (!mayCreate && !MANIFEST_NAMES.some((name) => existsSync(join(dir, name)))) {
     throw new BlockyardError('ERR_STORE_FORMAT', `There is no store in ${show(dir)}. Check the path.`);
   }
@@ -99,7 +99,6 @@ async function openTarget(command: Command, signal: AbortSignal, mayCreate: bool
 
 /** `connect` would wait for one. Whatever makes the folder unusable, opening it explains. */
 async function hasOwner(dir: string): Promise<boolean> {
-  const { nodePlatform } = await import('../platform/node/platform.ts');
   const socket = await nodePlatform.locks.dialOwner(dir).catch(dismiss);
   socket?.destroy();
   return socket !== undefined;

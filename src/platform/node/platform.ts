@@ -5,13 +5,11 @@ import type { Network } from '../network.ts';
 import type { Platform } from '../platform.ts';
 import { nodeClock } from './clock.ts';
 import { nodeFiles } from './files.ts';
+import { acquire, dialOwner } from './folder-lock.ts';
 import { dialLocal, listenLocal } from './local-sockets.ts';
 import { checkNetAllowed, withDenialsExplained } from './permissions.ts';
 import { nodeRandom } from './random.ts';
 import { RUNTIME } from './system.ts';
-
-/** Loaded only by a store that has a folder. */
-const folderLock = () => import('./folder-lock.ts');
 
 /** Loaded only by a store that uses the network. */
 function tls(): Promise<typeof import('./tls.ts')> {
@@ -26,10 +24,7 @@ export const nodePlatform: Platform = {
   clock: nodeClock,
   random: nodeRandom,
   files: withDenialsExplained(nodeFiles),
-  locks: withDenialsExplained<Locks>({
-    acquire: async (folder) => (await folderLock()).acquire(folder),
-    dialOwner: async (folder) => (await folderLock()).dialOwner(folder),
-  }),
+  locks: withDenialsExplained<Locks>({ acquire, dialOwner }),
   network: withDenialsExplained<Network>({
     hostname,
     resolve: async (host) => (await tls()).resolve(host),

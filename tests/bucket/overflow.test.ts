@@ -7,19 +7,7 @@ import { deferred } from '../../src/core/async/async.ts';
 import { attach } from '../../src/index.ts';
 import { atEnd, bytesFor, ENCRYPTION_KEY, eventually, openAudited, shareAudited, tempDir } from '../helpers/index.ts';
 import { bucketOutage, MemoryBucket } from '../helpers/memory-bucket.ts';
-import {
-  countOf,
-  dataKeys,
-  expectEach,
-  idsInBucket,
-  idsOf,
-  inPieces,
-  KIB,
-  MIB,
-  putEach,
-  untilEmpty,
-  using,
-} from './support.ts';
+import { countOf, dataKeys, expectEach, idsInBucket, idsOf, inPieces, KIB, MIB, putEach, using } from './support.ts';
 
 describe.each([
   ['a folder', () => ({ dir: tempDir() })],

@@ -13,6 +13,7 @@ const PASSING_CODES = [
   'ServiceUnavailable',
   'RequestTimeout',
   'BadDigest',
+  'XAmzContentChecksumMismatch',
   'IncompleteBody',
 ];
 const CREDENTIAL_CODES = [

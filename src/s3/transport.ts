@@ -1,17 +1,15 @@
 // Signed HTTP requests to one endpoint. `node:http` sends a body from where it lies, and follows no redirect or proxy.
-import { createHash } from 'node:crypto';
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { onAbort, yieldIfBusy } from '../core/async/async.ts';
+import { onAbort } from '../core/async/async.ts';
 import { BlockyardError, storeClosed } from '../core/errors.ts';
 import { KIB, MIB } from '../core/units.ts';
+import { BodyChecks } from './body-checks.ts';
 import { ErrorReply } from './failures.ts';
 import { type ObjectBody, piecesOf } from './object-store.ts';
 import type { BucketSettings } from './settings.ts';
 import { Signer } from './signer.ts';
 
-/** About a millisecond of hashing. */
-const DIGEST_STEP_BYTES = MIB;
 /** A page of a thousand of the longest keys, escaped, is less. */
 const MAX_TEXT_BYTES = 8 * MIB;
 /** Amazon closes a connection that has been idle for about 20 s. */
@@ -34,6 +32,7 @@ export class Transport {
   readonly #timeoutMs: number;
   readonly #protocol: typeof http | typeof https;
   readonly #agent: http.Agent;
+  readonly #checks = new BodyChecks();
   #isClosed = false;
 
   constructor(settings: BucketSettings, timeoutMs: number) {
@@ -48,13 +47,14 @@ export class Transport {
   async send(request: S3Request): Promise<IncomingMessage> {
     const url = this.#urlOf(request);
     const pieces = piecesOf(request.body ?? []);
-    const bodyHeaders = await bodyHeadersOf(request, pieces);
+    const bodyHeaders = await this.#bodyHeadersOf(request, pieces);
     const headers = await this.#sign(request.method, url, { ...request.headers, ...bodyHeaders });
     request.signal?.throwIfAborted();
     if (this.#isClosed) throw storeClosed();
     const reply = await this.#exchange(request, url, headers, pieces);
-    if ((reply.statusCode ?? 0) < 300) return reply;
-    throw new ErrorReply(reply, await readText(reply).catch(() => ''));
+    if ((reply.statusCode ?? 0) >= 300) throw new ErrorReply(reply, await readText(reply).catch(() => ''));
+    this.#checks.noteReply(bodyHeaders, reply);
+    return reply;
   }
 
   close(): void {
@@ -68,6 +68,13 @@ export class Transport {
       value === undefined ? [] : `${name}=${encode(value)}`,
     );
     return new URL(`${this.#settings.address}/${path}${pairs.length > 0 ? '?' : ''}${pairs.join('&')}`);
+  }
+
+  async #bodyHeadersOf({ method, query }: S3Request, pieces: readonly Uint8Array[]): Promise<Record<string, string>> {
+    if (method !== 'PUT' && method !== 'POST') return {};
+    const sizeBytes = pieces.reduce((sum, piece) => sum + piece.length, 0);
+    const checks = sizeBytes === 0 ? {} : await this.#checks.headersFor(pieces, query === undefined);
+    return { 'content-length': String(sizeBytes), ...checks };
   }
 
   async #sign(method: string, url: URL, headers: Record<string, string>): Promise<Record<string, string>> {
@@ -120,30 +127,6 @@ export async function readText(reply: IncomingMessage): Promise<string> {
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();
-}
-
-/** MD5 is slow, but every server checks it. SeaweedFS takes a body whose CRC-32 or signed SHA-256 is wrong. */
-async function bodyHeadersOf({ method }: S3Request, pieces: readonly Uint8Array[]): Promise<Record<string, string>> {
-  if (method !== 'PUT' && method !== 'POST') return {};
-  const sizeBytes = pieces.reduce((sum, piece) => sum + piece.length, 0);
-  const length = { 'content-length': String(sizeBytes) };
-  return sizeBytes === 0 ? length : { ...length, 'content-md5': await md5Of(pieces) };
-}
-
-async function md5Of(pieces: readonly Uint8Array[]): Promise<string> {
-  const hash = createHash('md5');
-  let stepBytes = 0;
-  for (const piece of pieces) {
-    for (let start = 0; start < piece.length; start += DIGEST_STEP_BYTES) {
-      const step = piece.subarray(start, start + DIGEST_STEP_BYTES);
-      hash.update(step);
-      stepBytes += step.length;
-      if (stepBytes < DIGEST_STEP_BYTES) continue;
-      stepBytes = 0;
-      await yieldIfBusy();
-    }
-  }
-  return hash.digest('base64');
 }
 
 /** As RFC 3986 has it, which is the form that is signed. */

@@ -68,12 +68,15 @@ describe.each(S3_SERVERS)('%s', (kind) => {
   test('a large object or part that is damaged on its way is sent again', async () => {
     const { proxy, store } = await behindProxy();
     const bytes = randomBytes(3_000_000);
-    proxy.failNext(['damage-request']);
-    await store.put('whole', [bytes.subarray(0, 7), bytes.subarray(7)]);
+    // The first teaches the client which checksum the server checks.
+    for (const key of ['first', 'whole']) {
+      proxy.failNext(['damage-request']);
+      await store.put(key, [bytes.subarray(0, 7), bytes.subarray(7)]);
+    }
     const upload = await store.createUpload('parts');
     proxy.failNext(['damage-request']);
     await store.completeUpload(upload, [await store.uploadPart(upload, 1, bytes)]);
-    for (const key of ['whole', 'parts']) expect(bytes.equals(await store.get(key)), key).toBe(true);
+    for (const key of ['first', 'whole', 'parts']) expect(bytes.equals(await store.get(key)), key).toBe(true);
   });
 
   test('a stream does not go on in an object that has replaced its own', async () => {

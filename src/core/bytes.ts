@@ -21,3 +21,21 @@ export function copyBytes(source: Uint8Array, target: Buffer, targetOffset: numb
   if (isSetQuicker) target.set(source, targetOffset);
   else target.fill(source, targetOffset, targetOffset + length);
 }
+
+const CACHE_LINE_BYTES = 64;
+/** Takes what `copyColdBytes` loads, so that the compiler keeps the loads. */
+const sink = new Uint8Array(1);
+
+/**
+ * Fills `target` from a source that is unlikely to be in the processor's cache. Loading a byte of each line first makes
+ * the lines arrive together, where `set` would wait for one after another.
+ */
+export function copyColdBytes(source: Uint8Array, target: Buffer): void {
+  const { length } = source;
+  if (length <= MAX_ALIGNED_SET_BYTES) {
+    let loaded = 0;
+    for (let at = 0; at < length; at += CACHE_LINE_BYTES) loaded |= source[at];
+    sink[0] = loaded;
+  }
+  copyBytes(source, target, 0);
+}

@@ -1,5 +1,5 @@
 import assert from 'node:assert';
-import { copyBytes } from '../core/bytes.ts';
+import { copyBytes, copyColdBytes } from '../core/bytes.ts';
 import { storeClosed } from '../core/errors.ts';
 import { GIB } from '../core/units.ts';
 import { ExtentTable, NONE } from './extent-table.ts';
@@ -134,7 +134,7 @@ export class Arena {
 
   /** Fills `target`. */
   read(extent: number, position: number, target: Buffer): void {
-    copyBytes(this.view(extent, position, target.length), target, 0);
+    copyColdBytes(new Uint8Array(this.buffer, this.#table.offsets[extent] + position, target.length), target);
   }
 
   pin(extent: number): void {

@@ -6,7 +6,7 @@
 //
 // Nothing else is trusted. A key that is not found may only have been on the move, so misses are left to the owner.
 import type { BlockKey } from '../../core/block-id.ts';
-import { copyBytes } from '../../core/bytes.ts';
+import { copyColdBytes } from '../../core/bytes.ts';
 import { allocateValue, Encoding } from '../../core/encoding.ts';
 import { MIB } from '../../core/units.ts';
 import { SharedOffsets } from '../../memory/shared-offsets.ts';
@@ -62,6 +62,8 @@ const wordsOf = (buffer: SharedArrayBuffer) => new Int32Array(buffer, 0, buffer.
 export class TableReader {
   readonly #shared: SharedIndex;
   readonly #arena: SharedArrayBuffer;
+  /** Asking the buffer is a slow call. */
+  readonly #arenaBytes: number;
   readonly #clock: Clock;
   readonly #key: EncodedKey;
   readonly #extents: SharedOffsets;
@@ -76,6 +78,7 @@ export class TableReader {
   constructor(shared: SharedIndex, arena: SharedArrayBuffer, clock: Clock) {
     this.#shared = shared;
     this.#arena = arena;
+    this.#arenaBytes = arena.byteLength;
     this.#clock = clock;
     this.#key = new EncodedKey(shared.seed);
     this.#extents = new SharedOffsets(shared.offsets);
@@ -111,8 +114,8 @@ export class TableReader {
     const moves = this.#extents.moves;
     if (stamp === 0 || this.#doubles[row * ROW_DOUBLES + WRITE_ID] !== writeId) return false;
     const offset = this.#offsets[this.#words[row * ROW_WORDS + EXTENT]] + position;
-    const isInArena = offset + target.length <= this.#arena.byteLength;
-    if (isInArena) copyBytes(new Uint8Array(this.#arena, offset, target.length), target, 0);
+    const isInArena = offset + target.length <= this.#arenaBytes;
+    if (isInArena) copyColdBytes(new Uint8Array(this.#arena, offset, target.length), target);
     return isInArena && this.#isUnchanged(row, stamp, moves);
   }
 
@@ -141,7 +144,7 @@ export class TableReader {
     const isInArena = sizeBytes <= MAX_BLOCK_BYTES && offset + sizeBytes <= this.#arena.byteLength;
     if (!isInArena || encoding === Encoding.Records) return undefined;
     const bytes = allocateValue(encoding, sizeBytes);
-    copyBytes(new Uint8Array(this.#arena, offset, sizeBytes), bytes, 0);
+    copyColdBytes(new Uint8Array(this.#arena, offset, sizeBytes), bytes);
     return { encoding, bytes };
   }
 

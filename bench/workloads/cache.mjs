@@ -17,6 +17,9 @@ export const description =
 const BUDGET_MIB = 32;
 const SERVED = { '32k': 32 * KIB, '1m': MIB, '16m': 16 * MIB };
 
+/** The two ways of sending take turns within a round, so that the machine's changes of pace fall on both. */
+const TURNS = 8;
+
 const senders = {
   async stream(store, response) {
     const opened = await store.open('file');
@@ -32,7 +35,7 @@ const senders = {
 
 function serving(name, sizeBytes) {
   const rows = { stream: `serve-${name}`, pin: `serve-${name}-pin` };
-  const count = Math.min(2000, ((quick ? 64 : 512) * MIB) / sizeBytes);
+  const count = Math.min(4000, ((quick ? 128 : 512) * MIB) / sizeBytes);
   async function run() {
     const store = await openStore({ memory: '256MB' });
     await store.put('file', block(0, sizeBytes));
@@ -40,12 +43,14 @@ function serving(name, sizeBytes) {
     await once(server.listen(0, '127.0.0.1'), 'listening');
     const client = fork(new URL('../fixtures/http-client.mjs', import.meta.url));
     await measure(async () => {
-      const samples = [];
-      for (const [path, row] of Object.entries(rows)) {
-        client.send({ port: server.address().port, path, count, sizeBytes });
-        samples.push(rate(row, count, sizeBytes, await timed(1, 1, () => once(client, 'message'))));
+      const seconds = { stream: 0, pin: 0 };
+      for (let turn = 0; turn < TURNS; turn++) {
+        for (const path of Object.keys(rows)) {
+          client.send({ port: server.address().port, path, count: count / TURNS, sizeBytes });
+          seconds[path] += await timed(1, 1, () => once(client, 'message'));
+        }
       }
-      return samples;
+      return Object.entries(rows).map(([path, row]) => rate(row, count, sizeBytes, seconds[path]));
     });
     client.kill();
   }

@@ -52,9 +52,10 @@ export class ClusterBlocks extends ReplicatedWrites implements Blocks {
         if (found.isAwaited) rounds = 0;
         await sleep(clock, RETRY_MS * 2 ** rounds);
       }
+      const resident = this.#openResident(found);
+      if (resident !== undefined) return withStatus(resident, found.status);
       failed = new HolderSearch(this.#context, found);
-      const reader =
-        this.#openResident(found) ?? (await abortable(this.openAt(failed), signal, (late) => late?.release()));
+      const reader = await abortable(this.openAt(failed), signal, (late) => late?.release());
       if (reader !== undefined) return withStatus(reader, found.status);
       master.forgetLocation(key);
     }

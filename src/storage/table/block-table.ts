@@ -11,12 +11,13 @@
 // Only the owner writes. `table-reader.ts` has the rule by which other threads read beside it.
 
 import assert from 'node:assert';
+import { readLatin1 } from '../../codec/latin1.ts';
 import { ignore } from '../../core/async/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
 import { growShared, noteDropped, reserveShared } from '../../memory/shared-memory.ts';
 import { isEvictable } from '../version.ts';
 import { type Column, FloatColumn, IntColumn } from './columns.ts';
-import { EncodedKey, hashWords } from './encoded-key.ts';
+import { EncodedKey, hashWords, isAscii } from './encoded-key.ts';
 import { EvictableRows } from './evictable-rows.ts';
 import { findSlot, HashIndex, rowAt } from './hash-index.ts';
 import {
@@ -199,7 +200,10 @@ export class BlockTable {
 
   keyOf(row: Row): BlockKey {
     const start = this.#keyStartOf(row);
-    return this.heap.bytes.toString('utf8', start, start + this.keyBytesOf(row));
+    const lengthBytes = this.keyBytesOf(row);
+    const { words, bytes } = this.heap;
+    if (isAscii(words, start / 4, lengthBytes)) return readLatin1(bytes, start, lengthBytes);
+    return bytes.toString('utf8', start, start + lengthBytes);
   }
 
   keyBytesOf(row: Row): number {

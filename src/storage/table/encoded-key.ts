@@ -18,6 +18,12 @@ export function hashWords(seed: number, words: Int32Array, at: number, lengthByt
   return hash;
 }
 
+export function isAscii(words: Int32Array, at: number, lengthBytes: number): boolean {
+  let allBytes = 0;
+  for (let i = 0, count = wordsFor(lengthBytes); i < count; i++) allBytes |= words[at + i];
+  return (allBytes & 0x80808080) === 0;
+}
+
 /** One key at a time, as the table keeps it: UTF-8, padded with zeros to whole words, and hashed. */
 export class EncodedKey {
   /** Unknown to whoever chooses the ids, so that they cannot choose ones that collide. */

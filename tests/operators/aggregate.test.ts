@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { Records } from '../../src/index.ts';
 import { COLUMNS, LAYOUTS, recordsOf } from '../helpers/columns.ts';
 import { expectCode, openAudited } from '../helpers/index.ts';
 import { generate, plainCompare, progress, range, scatter } from './support.ts';
@@ -70,6 +71,24 @@ test.each(Object.keys(LAYOUTS))('a %s dataset, and its records, give what plain 
   );
   const examples = [...KEYS.map((name) => [[name], ['count']]), [['words', 'small'], [{ sum: 'cents' }]]];
   await fc.assert(property, { seed: 1, numRuns: examples.length + 15, examples });
+});
+
+test('keys that come again in later frames find their own groups, however alike their bytes are', async () => {
+  const store = await openAudited({ memory: '32MB' });
+  const KINDS = [
+    (n) => `${n >> 4}`.padEnd(3 + (n % 16), '\0'),
+    (n) => `${n >> 3}`.padEnd([6, 14, 15, 16][n % 4], 'é') + 'ab'[(n >> 2) % 2],
+    (n) => n * 1000,
+    (n) => (n === 1 ? Number.NaN : n * 500 + 0.5 * (n % 2)),
+    (n) => new Date(n * 1000),
+  ];
+  const FRAME = 1024;
+  const frames = range(4 * KINDS.length, (frame) =>
+    range(FRAME, (i) => ({ key: KINDS[frame % KINDS.length](scatter(frame * FRAME + i, 1500)), i })),
+  );
+  const dataset = await store.persist('rows', Records.fromBatches(frames), { level: 'MEMORY_AND_DISK_SER' });
+  const options = { by: ['key'], fields: { n: 'count', sum: { sum: 'i' } } };
+  await expectResults(store.aggregate(dataset, options), plainAggregate(frames.flat(), options));
 });
 
 test('groups that outgrow the budget spill, and give the very same sums', { tags: 'slow' }, async () => {

@@ -2,8 +2,7 @@ import { DateColumn } from '../../codec/values/columns/number-columns.ts';
 import { unpacked, type Vector, valueAt } from '../../codec/values/table.ts';
 import { unsliced } from '../../core/values/strings.ts';
 import { isNumberBefore, type Measure, type Operand } from './measure.ts';
-
-type Numbers = Int32Array | Float64Array;
+import { groupOfRecord, numbers } from './scratch.ts';
 
 /** A slot, and the header of a string or a bigint. */
 const BOXED_BYTES = 40;
@@ -45,30 +44,31 @@ export class Accumulator {
     for (let at = old.length + 1; at < this.#cells.length; at += 2) this.#cells[at] = this.measure.identity;
   }
 
-  /** Adds `count` values, in order, each to its group. With no values, it counts the records. */
-  add(vector: Vector | undefined, groups: Int32Array, count: number): void {
+  /** Adds `count` values, in order, each to its `groupOfRecord`. With no values, it counts the records. */
+  add(vector: Vector | undefined, count: number): void {
     const { measure } = this;
-    const numbers = vector instanceof DateColumn ? vector.times : vector;
+    const column = vector instanceof DateColumn ? vector.times : vector;
     if (vector === undefined || (measure.function === 'count' && !Array.isArray(vector))) {
-      addCounts(this.#cells, groups, count);
-    } else if (ArrayBuffer.isView(numbers)) {
+      addCounts(this.#cells, count);
+    } else if (ArrayBuffer.isView(column)) {
       // They are all of one type, so the first is checked for all.
       measure.operandOf(valueAt(vector, 0));
       const addAll = measure.function === 'min' ? addLeast : measure.function === 'max' ? addGreatest : addSums;
-      addAll(this.#cells, groups, numbers, count);
-    } else this.#addAny(unpacked(vector) as unknown[], groups, count);
+      numbers.set(column);
+      addAll(this.#cells, count);
+    } else this.#addAny(unpacked(vector) as unknown[], count);
   }
 
-  #addAny(values: readonly unknown[], groups: Int32Array, count: number): void {
+  #addAny(values: readonly unknown[], count: number): void {
     const { measure } = this;
     const cells = this.#cells;
     for (let i = 0; i < count; i++) {
       const operand = measure.operandOf(values[i]);
       if (operand === undefined) continue;
-      const cell = 2 * groups[i];
+      const cell = 2 * groupOfRecord[i];
       cells[cell]++;
       if (typeof operand === 'number') cells[cell + 1] = measure.combine(cells[cell + 1], operand);
-      else this.#addBoxed(groups[i], operand);
+      else this.#addBoxed(groupOfRecord[i], operand);
     }
   }
 
@@ -81,29 +81,29 @@ export class Accumulator {
   }
 }
 
-function addCounts(cells: Float64Array, groups: Int32Array, count: number): void {
-  for (let i = 0; i < count; i++) cells[2 * groups[i]]++;
+function addCounts(cells: Float64Array, count: number): void {
+  for (let i = 0; i < count; i++) cells[2 * groupOfRecord[i]]++;
 }
 
-function addSums(cells: Float64Array, groups: Int32Array, numbers: Numbers, count: number): void {
+function addSums(cells: Float64Array, count: number): void {
   for (let i = 0; i < count; i++) {
-    const cell = 2 * groups[i];
+    const cell = 2 * groupOfRecord[i];
     cells[cell]++;
     cells[cell + 1] += numbers[i];
   }
 }
 
-function addLeast(cells: Float64Array, groups: Int32Array, numbers: Numbers, count: number): void {
+function addLeast(cells: Float64Array, count: number): void {
   for (let i = 0; i < count; i++) {
-    const cell = 2 * groups[i];
+    const cell = 2 * groupOfRecord[i];
     cells[cell]++;
     if (isNumberBefore(numbers[i], cells[cell + 1])) cells[cell + 1] = numbers[i];
   }
 }
 
-function addGreatest(cells: Float64Array, groups: Int32Array, numbers: Numbers, count: number): void {
+function addGreatest(cells: Float64Array, count: number): void {
   for (let i = 0; i < count; i++) {
-    const cell = 2 * groups[i];
+    const cell = 2 * groupOfRecord[i];
     cells[cell]++;
     if (isNumberBefore(cells[cell + 1], numbers[i])) cells[cell + 1] = numbers[i];
   }

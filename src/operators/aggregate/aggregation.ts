@@ -39,8 +39,8 @@ export class Aggregation {
   add(table: Table): boolean {
     const groups = this.#groups;
     this.#unseen.note(table);
-    this.#keys.load(table, groups instanceof GroupTable);
     if (groups instanceof Overflow) {
+      this.#keys.load(table);
       groups.add(table, this.#keys.rows);
       return true;
     }

@@ -1,24 +1,23 @@
-import { CHUNK_VALUES } from '../../codec/values/format.ts';
 import type { Table } from '../../codec/values/table.ts';
 import { MAX_BATCH_RECORDS } from '../../core/records/batches.ts';
 import { CHUNK_BYTES } from '../rows/row-codec.ts';
 import { type RowBuffer, sizeOf } from '../rows/rows.ts';
 import { Accumulator } from './accumulator.ts';
+import { GroupCache } from './group-cache.ts';
 import { KeyNumbering } from './key-numbering.ts';
 import type { KeyRows } from './key-rows.ts';
 import type { Operand } from './measure.ts';
 import type { Plan } from './plan.ts';
+import { groupOfRecord, groupOfRow } from './scratch.ts';
 
 /** The results so far of one key: for each measure, its count and then its total. */
 export type Totals = Operand[];
-
-/** Adding a table is synchronous, so all aggregations share this. */
-const groups = new Int32Array(CHUNK_VALUES);
 
 /** Every group's results so far, in memory. */
 export class GroupTable {
   readonly #plan: Plan;
   readonly #keys = new KeyNumbering();
+  readonly #cache = new GroupCache();
   readonly #accumulators: readonly Accumulator[];
 
   constructor(plan: Plan) {
@@ -31,7 +30,8 @@ export class GroupTable {
   }
 
   get sizeBytes(): number {
-    return this.#accumulators.reduce((sum, { sizeBytes }) => sum + sizeBytes, this.#keys.sizeBytes);
+    const keyBytes = this.#keys.sizeBytes + this.#cache.sizeBytes;
+    return this.#accumulators.reduce((sum, { sizeBytes }) => sum + sizeBytes, keyBytes);
   }
 
   /** The part of `sizeBytes` that is strings and bigints, which lie on the thread's heap. */
@@ -40,12 +40,10 @@ export class GroupTable {
   }
 
   add(table: Table, keys: KeyRows): void {
-    const { count } = table;
-    this.#keys.numberAll(keys.rows, groups);
-    keys.spreadToRecords(groups, count);
+    this.#findGroups(table, keys);
     for (const accumulator of this.#accumulators) {
       accumulator.reserve(this.#keys.count);
-      accumulator.add(this.#plan.vectorFor(accumulator.measure, table), groups, count);
+      accumulator.add(this.#plan.vectorFor(accumulator.measure, table), table.count);
     }
   }
 
@@ -63,6 +61,31 @@ export class GroupTable {
         }
         visit(row, totals);
       }
+    }
+  }
+
+  /** Sets `groupOfRecord`, making as few rows of keys as it can. */
+  #findGroups(table: Table, keys: KeyRows): void {
+    const coded = keys.loadDistinct(table);
+    if (coded !== undefined) {
+      this.#keys.numberAll(keys.rows, groupOfRow);
+      keys.spreadGroups(coded, table.count);
+      return;
+    }
+    const missed = this.#plan.by.length === 1 ? this.#cache.lookUp(table.vectors[0], table.count) : undefined;
+    keys.load(table, missed);
+    if (missed === undefined) this.#keys.numberAll(keys.rows, groupOfRecord);
+    else this.#findMissedGroups(keys.rows, missed);
+  }
+
+  #findMissedGroups(rows: RowBuffer, records: Int32Array): void {
+    const firstNewGroup = this.#keys.count;
+    this.#keys.numberAll(rows, groupOfRow);
+    for (let row = 0; row < records.length; row++) {
+      const group = groupOfRow[row];
+      groupOfRecord[records[row]] = group;
+      // Only a key that comes again is cached, since in some data none does.
+      if (group < firstNewGroup) this.#cache.learn(records[row], group);
     }
   }
 }

@@ -8,6 +8,7 @@ import { ABSENT, type Table, type Vector, valueAt } from '../../codec/values/tab
 import { BlockyardError, hasCode, show } from '../../core/errors.ts';
 import { hashRows } from '../engine/bucket-order.ts';
 import { KEY_OFFSET, RowBuffer } from '../rows/rows.ts';
+import { groupOfRecord, groupOfRow } from './scratch.ts';
 
 /** Columns with more combinations of values than this are not worth numbering. */
 const MAX_CODES = 4096;
@@ -16,9 +17,10 @@ const ONE_IN_EACH_BYTE = 0x01010101;
 const FIRST_PLAIN_IN_EACH_BYTE = (ESCAPE + 1) * ONE_IN_EACH_BYTE;
 const TOP_OF_EACH_BYTE = (0x80 * ONE_IN_EACH_BYTE) | 0;
 
-/** A table is loaded and numbered with no pause between, so all aggregations share these. */
+// See scratch.ts.
 const combinedCodes = new Int32Array(CHUNK_VALUES);
 const byCode = new Int32Array(MAX_CODES);
+const ALL_RECORDS = new Int32Array(CHUNK_VALUES).map((_, record) => record);
 
 /** A column whose values are told apart by small integers, from `first` up to `first + size`. */
 interface Coded {
@@ -31,9 +33,7 @@ export class KeyRows {
   readonly rows = new RowBuffer();
   readonly #by: readonly string[];
   readonly #parts: unknown[];
-  /** Set while records with equal codes share a row. Otherwise each record has its own. */
-  #shared: Coded | undefined;
-  /** The code of each shared row. */
+  /** The code of each row that `loadDistinct` made. */
   readonly #codeOfRow: number[] = [];
 
   constructor(by: readonly string[]) {
@@ -46,24 +46,33 @@ export class KeyRows {
     return this.#by.length === 1 ? [key] : (key as readonly Key[]);
   }
 
-  /** Replaces the rows with those of this table, sharing them where that is cheap and `mayShare`. */
-  load({ vectors, count }: Table, mayShare: boolean): void {
+  /** Replaces the rows with one for each of these records of a table, which are in order. By default, for all. */
+  load({ vectors, count }: Table, records: Int32Array = ALL_RECORDS.subarray(0, count)): void {
     const keys = vectors.slice(0, this.#by.length);
-    const coded = mayShare ? codedAll(keys, count) : undefined;
     this.rows.clear();
-    this.#codeOfRow.length = 0;
-    this.#shared = coded && (coded.length === 1 ? coded[0] : combine(coded, combinedCodes, count));
-    if (this.#shared !== undefined) this.#writeDistinct(keys, this.#shared, count);
-    else if (keys.length === 1 && keys[0] instanceof TextColumn) this.#writeText(keys[0]);
-    else for (let i = 0; i < count; i++) this.#write(keys, i);
+    if (keys.length === 1 && keys[0] instanceof TextColumn) this.#writeText(keys[0], records);
+    else for (let i = 0, { length } = records; i < length; i++) this.#write(keys, records[i]);
     hashRows(this.rows, 0);
   }
 
-  /** Turns a number for each row into one for each of `count` records. */
-  spreadToRecords(numbers: Int32Array, count: number): void {
-    if (this.#shared === undefined) return;
-    for (let row = 0; row < this.#codeOfRow.length; row++) byCode[this.#codeOfRow[row]] = numbers[row];
-    lookUpAll(this.#shared.codes, this.#shared.first, numbers, count);
+  /** Replaces the rows with one for each distinct key of a table, if those are few and cheap to tell apart. */
+  loadDistinct({ vectors, count }: Table): Coded | undefined {
+    const keys = vectors.slice(0, this.#by.length);
+    const columns = codedAll(keys, count);
+    if (columns === undefined) return undefined;
+    const coded = columns.length === 1 ? columns[0] : combine(columns, combinedCodes, count);
+    this.rows.clear();
+    this.#codeOfRow.length = 0;
+    this.#writeDistinct(keys, coded, count);
+    hashRows(this.rows, 0);
+    return coded;
+  }
+
+  /** After `loadDistinct`, turns `groupOfRow` into `groupOfRecord`. */
+  spreadGroups({ codes, first }: Coded, count: number): void {
+    for (let row = 0; row < this.#codeOfRow.length; row++) byCode[this.#codeOfRow[row]] = groupOfRow[row];
+    groupOfRecord.set(codes.subarray(0, count));
+    for (let i = 0; i < count; i++) groupOfRecord[i] = byCode[groupOfRecord[i] - first];
   }
 
   #writeDistinct(keys: readonly Vector[], { codes, first, size }: Coded, count: number): void {
@@ -83,12 +92,14 @@ export class KeyRows {
     this.#write(keys, index);
   }
 
-  #writeText(column: TextColumn): void {
+  #writeText(column: TextColumn, records: Int32Array): void {
     const { lengths, input, encoding } = column;
     const keys = [column];
     const lastWord = encoding === 'latin1' ? input.bytes.length - WORD_BYTES : 0;
-    for (let i = 0, at = column.start, count = lengths.length; i < count; at += lengths[i++]) {
-      if (at + lengths[i] > lastWord || !appendPlainText(this.rows, input.view, at, lengths[i])) this.#write(keys, i);
+    for (let i = 0, record = 0, at = column.start, count = records.length; i < count; i++) {
+      for (const next = records[i]; record < next; record++) at += lengths[record];
+      const length = lengths[record];
+      if (at + length > lastWord || !appendPlainText(this.rows, input.view, at, length)) this.#write(keys, record);
     }
   }
 
@@ -115,10 +126,6 @@ export class KeyRows {
 
 function noteRecordOfEachCode(codes: Int32Array, first: number, count: number): void {
   for (let i = 0; i < count; i++) byCode[codes[i] - first] = i;
-}
-
-function lookUpAll(codes: Int32Array, first: number, target: Int32Array, count: number): void {
-  for (let i = 0; i < count; i++) target[i] = byCode[codes[i] - first];
 }
 
 function codedAll(keys: readonly Vector[], count: number): Coded[] | undefined {

@@ -85,6 +85,7 @@ function concatenate(values: readonly unknown[], lengths: Int32Array): string | 
 export class TextColumn extends PackedColumn {
   readonly input: Decoder;
   readonly lengths: Int32Array;
+  readonly totalLength: number;
   /** The position in the input of the first string. */
   readonly start: number;
   readonly encoding: 'latin1' | 'utf16le';
@@ -95,6 +96,7 @@ export class TextColumn extends PackedColumn {
     this.input = input;
     this.lengths = unpackNaturals(input, count);
     const total = sum(this.lengths);
+    this.totalLength = total;
     const header = input.varint();
     if (Math.floor(header / 2) !== total) throw corrupt('their text has the wrong length');
     this.encoding = header % 2 === 1 ? 'utf16le' : 'latin1';

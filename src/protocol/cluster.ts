@@ -96,6 +96,8 @@ export interface Targets {
   readonly targets: readonly Target[];
   /** The master has just restarted, so more are likely to come. */
   readonly isAwaitingNodes: boolean;
+  /** The master's own node, if the master takes a `put` for it. */
+  readonly ownNodeId?: string;
 }
 
 /** A point in the life of a catalog. See `catalog/lineage/lineage.ts`. */
@@ -167,6 +169,8 @@ export type BlockMessages = {
   getTargets(args: undefined): Targets;
   /** Its write id must have been leased over this connection. */
   commit(request: PackedCommit): PackedAnswer;
+  /** `commit` with the content as its payload, in place of receipts. The master's own node takes the one copy. */
+  put(request: PackedCommit): PackedAnswer;
   locate(requests: readonly ReadRequest[]): LookupAnswer[];
   /** A reader found the copy damaged or gone. */
   withdrawCopy(args: { copy: CopyName; nodeId: string; isMissing: boolean }): void;

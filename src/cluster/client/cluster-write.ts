@@ -4,9 +4,9 @@ import type { BlockManagerId, BlockStatus } from '../../core/block-status.ts';
 import { bytesOf, type Content, type WritePolicy } from '../../core/blocks.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { BlockyardError, hasCode } from '../../core/errors.ts';
-import type { CopySpec, Outcome, Receipt } from '../../protocol/cluster.ts';
+import type { CommitRequest, CopySpec, Outcome, Receipt } from '../../protocol/cluster.ts';
 import { type BlockExtras, extrasOf, lifeOf, packTraits } from '../../storage/version.ts';
-import type { CopyHost } from '../copies/copy-host.ts';
+import { type CopyHost, outcomeOf, outcomeOfFailure } from '../copies/copy-host.ts';
 import type { ClusterContext } from './cluster-context.ts';
 import type { CountedPolicy, Placement } from './placement.ts';
 import type { WriteTicket } from './write-ticket.ts';
@@ -83,22 +83,33 @@ export class ClusterWrite {
     copies: readonly Placed<Receipt>[],
     extras: BlockExtras | undefined,
   ): Promise<BlockStatus | undefined | typeof AGAIN> {
-    const { ticket, spec, policy } = this.attempt;
-    const { key, writeId, traits } = spec;
-    const { ifAbsent, claimId } = policy;
+    const { ticket, policy } = this.attempt;
     try {
       const receipts = copies.map(({ copy }) => copy);
-      const request = { key, writeId, traits, extras, receipts, lifeMs: lifeOf(policy), ifAbsent, claimId };
-      const answer = await ticket.commit(request, policy);
+      const answer = await ticket.commit(this.#requestFor(receipts, extras), policy);
       if (answer === undefined) return AGAIN;
-      this.#settle(copies, answer.status?.writeId === writeId ? 'committed' : 'failed', answer.sequence);
+      this.#settle(copies, outcomeOf(answer, ticket.writeId), answer.sequence);
       return answer.status;
     } catch (error) {
       this.#placement.forget();
       if (hasCode(error, 'ERR_REPLICATION') && this.mayOutliveNode()) return AGAIN;
-      const isRefused = hasCode(error, 'ERR_REPLICATION', 'ERR_STORE_FULL', 'ERR_BLOCK_NOT_FOUND');
-      this.#settle(copies, isRefused ? 'failed' : 'unknown');
+      this.#settle(copies, outcomeOfFailure(error));
       throw error;
+    }
+  }
+
+  /** An attempt of one message: the master stages the one copy on its own node. `AGAIN` if others should be tried. */
+  async putAtMaster(content: Uint8Array): Promise<BlockStatus | undefined | typeof AGAIN> {
+    const { master, storage } = this.#context;
+    const { ticket, spec, policy } = this.#begin(await master.takeTicket(this.#key, this.#asked.signal));
+    storage.counters.countTransfer('sent', content.length);
+    try {
+      const answer = await ticket.commit(this.#requestFor([], spec.extras), policy, content);
+      return answer === undefined ? AGAIN : answer.status;
+    } catch (error) {
+      if (!hasCode(error, 'ERR_REPLICATION', 'ERR_STORE_FULL')) throw error;
+      this.#placement.forget();
+      return AGAIN;
     }
   }
 
@@ -146,6 +157,13 @@ export class ClusterWrite {
     };
     this.#attempt = { ticket, spec, policy };
     return this.#attempt;
+  }
+
+  #requestFor(receipts: readonly Receipt[], extras: BlockExtras | undefined): CommitRequest {
+    const { spec, policy } = this.attempt;
+    const { key, writeId, traits } = spec;
+    const { ifAbsent, claimId } = policy;
+    return { key, writeId, traits, extras, receipts, lifeMs: lifeOf(policy), ifAbsent, claimId };
   }
 
   #place<T>(attempt: Attempt, start: Start<T>, undo: Undo<T>): MaybePromise<Placed<T>[]> {

@@ -24,6 +24,7 @@ export class Placement {
   readonly #clock: Clock;
   #known: Promise<Targets> | undefined;
   #knownUntil = 0;
+  #isMasterFirst = false;
 
   constructor(master: MasterClient, self: BlockManagerId, settings: NetworkSettings) {
     this.#master = master;
@@ -56,22 +57,37 @@ export class Placement {
     }
   }
 
+  /** Whether a first copy would go to the master's own node, by a list that is at hand and up to date. */
+  get favoursMaster(): boolean {
+    return this.#isMasterFirst && this.#clock.monotonic() <= this.#knownUntil;
+  }
+
   /** A node has failed or refused, so the list is out of date. */
   forget(): void {
     this.#known = undefined;
+    this.#isMasterFirst = false;
   }
 
   #targets(): Promise<Targets> {
     if (this.#known === undefined || this.#clock.monotonic() > this.#knownUntil) {
       this.#known = Promise.resolve(this.#master.getTargets());
       this.#knownUntil = this.#clock.monotonic() + TARGETS_LIFE_MS;
-      this.#known.catch(() => this.forget());
+      this.#known.then(this.#noteFirst, () => this.forget());
     }
     return this.#known;
   }
 
+  readonly #noteFirst = ({ targets, ownNodeId }: Targets): void => {
+    this.#isMasterFirst = this.#first(targets).some(({ node }) => node.id === ownNodeId);
+  };
+
+  /** The one that a first copy goes to, if there is any. */
+  #first(targets: readonly Target[]): Target[] {
+    return targets.toSorted((a, b) => this.#compare(a, b)).slice(0, 1);
+  }
+
   #rank(key: BlockKey, eligible: readonly Target[], placed: readonly BlockManagerId[]): BlockManagerId[] {
-    const first = placed.length > 0 ? [] : eligible.toSorted((a, b) => this.#compare(a, b)).slice(0, 1);
+    const first = placed.length > 0 ? [] : this.#first(eligible);
     const firstNodes = first.map(({ node }) => node);
     const others = eligible.filter((target) => target !== first[0]).map(({ node }) => node);
     return [

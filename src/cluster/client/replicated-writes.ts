@@ -14,6 +14,8 @@ import { StreamedWrite } from './streamed-write.ts';
 
 /** About what a socket takes in one turn of the event loop. */
 const TURN_BYTES = 256 * KIB;
+/** Larger content would hold up the reads that share the connection to the master. */
+const MAX_COMMIT_CONTENT_BYTES = 64 * KIB;
 
 /** The writes of any process in a cluster. Each is a `ClusterWrite`. */
 export class ReplicatedWrites {
@@ -34,6 +36,10 @@ export class ReplicatedWrites {
         ? putInTurns(settings.platform.clock, host, spec, content)
         : host.put(spec, contentFor(host));
     try {
+      if (this.#goesWithCommit(content, asked)) {
+        const status = await write.putAtMaster(content);
+        if (status !== AGAIN) return status;
+      }
       for (;;) {
         const copies = await write.place(start, undoPut);
         const status = await write.commit(copies, write.attempt.spec.extras);
@@ -47,6 +53,14 @@ export class ReplicatedWrites {
 
   stage(key: BlockKey, encoding: Encoding, asked: WritePolicy): Promise<BlockWriter> {
     return StreamedWrite.start(this.#context, new ClusterWrite(this.#context, this.#placement, key, encoding, asked));
+  }
+
+  /** Whether the block is small, and its one copy belongs on the master's node, as it does with a single server. */
+  #goesWithCommit(content: Content, { replicas, inBucket }: WritePolicy): content is Uint8Array {
+    const { copies: own, defaultReplicas } = this.#context;
+    const isSmall = content instanceof Uint8Array && content.length <= MAX_COMMIT_CONTENT_BYTES;
+    const isSingle = (replicas ?? defaultReplicas()) === 1 && !inBucket;
+    return own === undefined && isSmall && isSingle && this.#placement.favoursMaster;
   }
 }
 

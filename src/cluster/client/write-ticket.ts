@@ -17,8 +17,11 @@ export interface WriteTicket {
   readonly isVoid: boolean;
   /** Whether a commit may have reached a master. */
   readonly isSent: boolean;
-  /** Gives `undefined` if the ticket became void before the write took effect. The write can then never take effect. */
-  commit(request: CommitRequest, policy: WritePolicy): MaybePromise<CommitAnswer | undefined>;
+  /**
+   * Gives `undefined` if the ticket became void before the write took effect. The write can then never take effect.
+   * `content` takes the place of receipts, and goes to the master's own node.
+   */
+  commit(request: CommitRequest, policy: WritePolicy, content?: Uint8Array): MaybePromise<CommitAnswer | undefined>;
   release(): void;
 }
 
@@ -73,20 +76,20 @@ class RemoteTicket implements WriteTicket {
   }
 
   /** Never sent twice: a repeat could land after another writer's commit, and bring back what that had replaced. */
-  async commit(request: CommitRequest, policy: WritePolicy): Promise<CommitAnswer | undefined> {
+  async commit(request: CommitRequest, policy: WritePolicy, content?: Uint8Array): Promise<CommitAnswer | undefined> {
     if (this.isVoid) return undefined;
     const { key, writeId, receipts } = request;
     const { signal } = policy;
     const commitOrAsk = async (connection: Connection): Promise<CommitAnswer | undefined> => {
       if (connection === this.#connection) {
         this.#change.isSent = true;
-        return unpackAnswer(
-          key,
-          await connection.remote<BlockMessages>().call('commit', packCommit(request), { signal }),
-        );
+        const master = connection.remote<BlockMessages>();
+        const method = content === undefined ? 'commit' : 'put';
+        return unpackAnswer(key, await master.call(method, packCommit(request), { payload: content, signal }));
       }
       const effect = await abortable(this.#change.effect(connection), signal);
-      return effect && { status: statusAfter(effect, key, policy, writeId, receipts[0].sizeBytes), sequence: 0 };
+      const sizeBytes = content?.length ?? receipts[0].sizeBytes;
+      return effect && { status: statusAfter(effect, key, policy, writeId, sizeBytes), sequence: 0 };
     };
     const answer = await this.#link.run(commitOrAsk, 'patient', signal);
     if (answer !== undefined) this.#directory.notePut(key);

@@ -1,6 +1,7 @@
 import type { MaybePromise } from '../../core/async/async.ts';
 import type { Content } from '../../core/blocks.ts';
-import type { CopySpec, Outcome, Receipt } from '../../protocol/cluster.ts';
+import { hasCode } from '../../core/errors.ts';
+import type { CommitAnswer, CopySpec, Outcome, Receipt } from '../../protocol/cluster.ts';
 import type { BlockExtras } from '../../storage/version.ts';
 
 export interface CopyWriter {
@@ -16,6 +17,16 @@ export interface CopyHost {
   stage(spec: CopySpec): MaybePromise<CopyWriter>;
   /** `sequence` is the catalog's, at or after a commit. */
   settle(writeId: number, outcome: Outcome, sequence?: number): void;
+}
+
+/** What a commit's answer means for the copies of that write. */
+export function outcomeOf({ status }: CommitAnswer, writeId: number): Outcome {
+  return status?.writeId === writeId ? 'committed' : 'failed';
+}
+
+/** The same for a commit that has failed. Only a refusal shows that it had no effect. */
+export function outcomeOfFailure(error: unknown): Outcome {
+  return hasCode(error, 'ERR_REPLICATION', 'ERR_STORE_FULL', 'ERR_BLOCK_NOT_FOUND') ? 'failed' : 'unknown';
 }
 
 /** `host.put` by way of `stage`, for content that `feed` writes. */

@@ -15,15 +15,17 @@ import type {
   Location,
   Targets,
 } from '../../protocol/cluster.ts';
+import type { Call } from '../../rpc/calls/api.ts';
 import { packHolder } from '../../storage/holders.ts';
 import { levelOf, replicasOf } from '../../storage/version.ts';
+import { outcomeOf, outcomeOfFailure } from '../copies/copy-host.ts';
 import type { BlockManagerMasterEndpoint } from './block-manager-master-endpoint.ts';
 
 /**
  * The master's side of one writer and reader. A write can be committed only by the session that leased its id, so once
  * that has closed, a copy that is not current never will be.
  */
-export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'locate'>> {
+export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'put' | 'locate'>> {
   readonly #endpoint: BlockManagerMasterEndpoint;
   readonly #master: Master;
   readonly #leases = new Set<number>();
@@ -59,7 +61,8 @@ export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'lo
 
   getTargets(): Targets {
     const { members } = this.#master;
-    return { targets: members.targets(), isAwaitingNodes: members.isAwaitingAny };
+    const ownNodeId = this.#endpoint.ownCopies?.nodeId;
+    return { targets: members.targets(), isAwaitingNodes: members.isAwaitingAny, ownNodeId };
   }
 
   commit(request: CommitRequest): MaybePromise<CommitAnswer> {
@@ -88,6 +91,23 @@ export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'lo
     const commit = () => catalog.commitVersion(version, receipts[0].sizeBytes, holders, request);
     const committed = place ? this.#master.requireBucket().commit(key, place, commit) : commit();
     return andThen(committed, (status) => ({ status, sequence: log.position }));
+  }
+
+  /** Takes all three steps of a write for its caller, on the master's own node. That saves a round trip. */
+  async put(request: CommitRequest, content: Uint8Array, call: Pick<Call, 'throwIfAborted'>): Promise<CommitAnswer> {
+    const { ownCopies } = this.#endpoint;
+    if (ownCopies === undefined) throw new BlockyardError('ERR_REPLICATION', 'This master has no node of its own.');
+    const receipt = await ownCopies.put(request, content);
+    try {
+      // A caller that has given up may have made its next change to the id since.
+      call.throwIfAborted();
+      const answer = await this.commit({ ...request, receipts: [receipt] });
+      ownCopies.settle(request.writeId, outcomeOf(answer, request.writeId));
+      return answer;
+    } catch (error) {
+      ownCopies.settle(request.writeId, outcomeOfFailure(error));
+      throw error;
+    }
   }
 
   locate(key: BlockKey, mode?: ReadMode): Location | undefined {

@@ -40,6 +40,7 @@ export async function startMasterNode(
   const { endpoint } = service;
   const transfers = new BlockTransferService(peers, storage.counters);
   const copies = ownCopiesOf(node, master, endpoint);
+  endpoint.ownCopies = copies;
   const ownSession = new BlockSession(endpoint);
   const stopServing = () => {
     ownSession.close();

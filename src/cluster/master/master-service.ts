@@ -11,6 +11,7 @@ import { serveHandover } from '../../node/session/serve-handover.ts';
 import type { BlockMessages, Endpoint, NodeMessages, StorageMessages } from '../../protocol/cluster.ts';
 import { packAnswer, unpackCommit } from '../../protocol/commit.ts';
 import type { Connection } from '../../rpc/connection.ts';
+import { protocolError } from '../../rpc/transport/frames.ts';
 import { answerLookups } from '../client/lookups.ts';
 import { BlockManagerMasterEndpoint, type EndpointOptions } from './block-manager-master-endpoint.ts';
 import { BlockSession } from './block-session.ts';
@@ -75,6 +76,11 @@ export class MasterService {
       hello: () => blocks.hello(),
       getTargets: () => blocks.getTargets(),
       commit: (request) => andThen(blocks.commit(unpackCommit(request)), packAnswer),
+      put: (request, call) => {
+        if (call.payload === undefined) throw protocolError('sent a put without bytes');
+        master.storage.counters.countTransfer('received', call.payload.length);
+        return blocks.put(unpackCommit(request), call.payload, call).then(packAnswer);
+      },
       locate: (keys) => answerLookups(master, keys, member.member),
       withdrawCopy: (withdrawal) => blocks.withdrawCopy(withdrawal),
       introduce: (introduction) => member.introduce(introduction),

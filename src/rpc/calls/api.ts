@@ -11,6 +11,8 @@ export interface Call {
   readonly payload: Buffer | undefined;
   /** Aborts when the caller aborts or the connection closes. It is made when first read. */
   readonly signal: AbortSignal;
+  /** The same as the signal's, which is slow to make. */
+  throwIfAborted(): void;
 }
 
 /** A result with bytes beside it. */

@@ -46,6 +46,10 @@ class IncomingCall implements Call {
     return this.#controller.signal;
   }
 
+  throwIfAborted(): void {
+    if (this.#abortReason !== undefined) throw this.#abortReason;
+  }
+
   abort(reason: BlockyardError): void {
     this.#abortReason ??= reason;
     this.#controller?.abort(reason);

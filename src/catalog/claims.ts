@@ -1,7 +1,8 @@
-import { abortable, type Deferred, deferred, ignore } from '../core/async/async.ts';
+import { abortable, type Deferred, deferred, ignore, type MaybePromise } from '../core/async/async.ts';
 import { type BlockKey, showKey } from '../core/block-id.ts';
 import type { ClaimName, ClaimRequest, Hold } from '../core/blocks.ts';
 import { BlockyardError } from '../core/errors.ts';
+import { TransientMap } from '../core/transient-map.ts';
 import { RemovedTags } from './removed-tags.ts';
 
 interface Claim extends ClaimName {
@@ -26,7 +27,7 @@ export interface ClaimObserver {
  * blocks form a wait-for graph. Only asking adds an edge, so that is where a cycle is refused.
  */
 export class Claims {
-  readonly #claims = new Map<BlockKey, Claim>();
+  readonly #claims = new TransientMap<BlockKey, Claim>();
   readonly #removedTags = new RemovedTags();
   readonly #nextId: () => number;
   readonly #observer: ClaimObserver;
@@ -37,8 +38,13 @@ export class Claims {
   }
 
   /** Waits until nobody else is building the block, or gives `undefined` as soon as `isBuilt`. */
-  async claim(request: ClaimRequest, isBuilt: () => boolean, signal?: AbortSignal): Promise<Hold | undefined> {
+  claim(request: ClaimRequest, isBuilt: () => boolean, signal?: AbortSignal): MaybePromise<Hold | undefined> {
     if (isBuilt()) return undefined;
+    if (this.#claims.has(request.key)) return this.#claimWhenFree(request, isBuilt, signal);
+    return this.grant(request.key, undefined, this.#noteRequest(request));
+  }
+
+  async #claimWhenFree(request: ClaimRequest, isBuilt: () => boolean, signal: AbortSignal | undefined) {
     const endRequest = this.#noteRequest(request);
     let granted: Hold | undefined;
     try {

@@ -91,6 +91,7 @@ export class LocalDirectory implements Directory {
       const block = catalog.current(request.key);
       return block !== undefined && block.writeId !== request.unreadableWriteId && !catalog.statuses.isLost(block);
     };
+    signal?.throwIfAborted();
     return abortable(catalog.claims.claim(request, isBuilt, signal), signal, (late) => late?.release());
   }
 

@@ -59,10 +59,12 @@ const KNOWN = {
   putStream: [...PUT, 'sizeBytes'],
 };
 
-const DEFAULT_POLICY = parse('put', NO_OPTIONS);
+const DEFAULT_PUT = parse('put', NO_OPTIONS);
+const DEFAULT_BUILD = parse('getOrCompute', NO_OPTIONS);
 
 export function policyOf(call: keyof typeof KNOWN, options: PutStreamOptions): WritePolicy {
-  return options === NO_OPTIONS && call === 'put' ? DEFAULT_POLICY : parse(call, options);
+  if (options === NO_OPTIONS && call === 'put') return DEFAULT_PUT;
+  return options === NO_OPTIONS && call === 'getOrCompute' ? DEFAULT_BUILD : parse(call, options);
 }
 
 function parse(call: keyof typeof KNOWN, options: PutStreamOptions): WritePolicy {

@@ -69,9 +69,18 @@ export function abortable<T>(
   return new Promise<T>((resolve, reject) => {
     if (signal.aborted) reject(signal.reason);
     const stopListening = onAbort(signal, () => reject(signal.reason));
-    Promise.resolve(work)
-      .then((value) => (signal.aborted ? discard(value) : resolve(value)), reject)
-      .finally(stopListening);
+    // Not `finally`, which costs three more promises.
+    Promise.resolve(work).then(
+      (value) => {
+        stopListening();
+        if (signal.aborted) discard(value);
+        else resolve(value);
+      },
+      (error) => {
+        stopListening();
+        reject(error);
+      },
+    );
   });
 }
 

@@ -50,7 +50,9 @@ class SharedSignal {
   lend<T>(use: (signal: AbortSignal) => Promise<T>): Promise<T> {
     this.#uses++;
     this.#users++;
-    return use(this.#controller.signal).finally(this.#leave);
+    const result = use(this.#controller.signal);
+    result.then(this.#leave, this.#leave);
+    return result;
   }
 
   readonly #leave = (): void => {

@@ -1,17 +1,18 @@
 // Reads a block, or builds it under the master's claim, which only one caller in the cluster holds at a time.
 
-import { abortable, adopt, type MaybePromise, withOwnSignal } from '../../core/async/async.ts';
+import { abortable, adopt, andThen, ignore, type MaybePromise, withOwnSignal } from '../../core/async/async.ts';
 import type { Background } from '../../core/async/background.ts';
 import { type BlockKey, showKey } from '../../core/block-id.ts';
 import type { BlockReader, ClaimRequest, Hold, ReadMode, WritePolicy } from '../../core/blocks.ts';
 import { BlockyardError, hasCode, show } from '../../core/errors.ts';
 import { parseTags } from '../../core/labels.ts';
+import { TransientMap } from '../../core/transient-map.ts';
 import type { Clock } from '../../platform/clock.ts';
 import type { DataContext } from '../context.ts';
 import { BuildGate, type Leave } from './build-gate.ts';
 import { withBuildSignal } from './build-signals.ts';
 import { type BuildEntry, entryOf } from './entry.ts';
-import { Flight, LOOK_AGAIN } from './flight.ts';
+import { type Arrival, Flight, LOOK_AGAIN } from './flight.ts';
 import { apartFromBuilds, askingBuild, runBuild } from './running-build.ts';
 
 /** Makes a block's content, or gives `undefined` for none. */
@@ -46,7 +47,7 @@ export interface Product<T> {
   readonly mode: ReadMode;
   /** Takes the reader over, and gives the call's result. */
   take(context: DataContext, key: BlockKey, reader: BlockReader): MaybePromise<T>;
-  store(built: Built): Promise<Delivery<T>>;
+  store(built: Built): MaybePromise<Delivery<T>>;
   /** Frees a result that nobody will get. */
   discardResult(result: T): void;
   /** The same for what a build gives after it has been aborted. */
@@ -66,7 +67,7 @@ const MISS = new Miss();
 
 /** The builds of one store and its tasks. */
 export class Builds {
-  readonly #flights = new Map<BlockKey, Flight>();
+  readonly #flights = new TransientMap<BlockKey, Flight>();
   /** The stale blocks whose refresh is queued or under way. */
   readonly #refreshing = new Set<BlockKey>();
   readonly #gate: BuildGate;
@@ -79,33 +80,47 @@ export class Builds {
     this.#storeContext = storeContext;
   }
 
-  async obtain<T>(order: Order<T>): Promise<T | undefined> {
+  obtain<T>(order: Order<T>): MaybePromise<T | undefined> {
+    return this.#obtain(order, this.#flights.get(order.key)?.arrive());
+  }
+
+  #obtain<T>(order: Order<T>, arrival: Arrival | undefined): MaybePromise<T | undefined> {
+    return andThen(this.#lookUp(order), (found) =>
+      found instanceof Miss ? this.#admit(order, arrival, found) : found,
+    );
+  }
+
+  /** Not async: a suspended function would be most of the heap that a call takes while it waits at the gate. */
+  #admit<T>(order: Order<T>, arrival: Arrival | undefined, miss: Miss): Promise<T | undefined> {
+    // A nested build skips the gate: its parent holds a place there, and is waiting for it.
+    const isNested = askingBuild(order.context.clusterId) !== undefined;
+    if (isNested || this.#flights.has(order.key)) return this.#buildOrFollow(order, arrival, miss, ignore);
+    const leave = this.#gate.tryEnter();
+    if (leave !== undefined) return this.#buildOrFollow(order, arrival, miss, leave);
+    return this.#waitAtGate(order).then((leave) => this.#buildOrFollow(order, arrival, miss, leave));
+  }
+
+  #waitAtGate(order: Order<unknown>): Promise<Leave> {
+    return waiting(order, (signal) => this.#gate.wait(signal));
+  }
+
+  async #buildOrFollow<T>(order: Order<T>, arrival: Arrival | undefined, miss: Miss, leave: Leave) {
     const { context, key, product } = order;
-    const arrival = this.#flights.get(key)?.arrive();
-    let leave: Leave | undefined;
-    try {
-      for (;;) {
-        const found = await this.#lookUp(order);
-        if (!(found instanceof Miss)) return found;
-        const asker = askingBuild(context.clusterId);
-        // A nested build skips the gate: its parent holds a place there, and is waiting for it.
-        if (asker === undefined && !this.#flights.has(key)) {
-          leave ??= this.#gate.tryEnter() ?? (await waiting(order, (signal) => this.#gate.wait(signal)));
-        }
-        const request = { key, unreadableWriteId: found.unreadableWriteId, asker };
-        const flight = this.#flights.get(key);
-        if (flight === undefined) {
-          const result = await this.#lead(order, request, false);
-          if (result !== LOOK_AGAIN) return result;
-        } else {
-          leave?.();
-          const share = await waiting(order, (signal) => flight.wait(request, arrival, signal));
-          if (share !== LOOK_AGAIN) return share && (await product.take(context, key, share));
-        }
+    const request = { key, unreadableWriteId: miss.unreadableWriteId, asker: askingBuild(context.clusterId) };
+    const flight = this.#flights.get(key);
+    if (flight === undefined) {
+      try {
+        const result = await this.#lead(order, request, false);
+        if (result !== LOOK_AGAIN) return result;
+      } finally {
+        leave();
       }
-    } finally {
-      leave?.();
+    } else {
+      leave();
+      const share = await waiting(order, (signal) => flight.wait(request, arrival, signal));
+      if (share !== LOOK_AGAIN) return share && product.take(context, key, share);
     }
+    return this.#obtain(order, arrival);
   }
 
   #lookUp<T>(order: Order<T>): MaybePromise<T | Miss> {
@@ -141,7 +156,7 @@ export class Builds {
     let leave: Leave | undefined;
     this.#refreshing.add(key);
     try {
-      leave = this.#gate.tryEnter() ?? (await waiting(order, (signal) => this.#gate.wait(signal)));
+      leave = this.#gate.tryEnter() ?? (await this.#waitAtGate(order));
       if (this.#flights.has(key)) return;
       const result = await this.#lead(order, { key }, true);
       if (result !== LOOK_AGAIN && result !== undefined) product.discardResult(result);

@@ -1,5 +1,6 @@
 import { ignore, type MaybePromise } from '../../core/async/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
+import type { BlockStatus } from '../../core/block-status.ts';
 import { OR_STALE, type WritePolicy } from '../../core/blocks.ts';
 import { MemoryBuffer } from '../../core/managed-buffer.ts';
 import type { DataContext } from '../context.ts';
@@ -26,15 +27,21 @@ export function getOrCompute(
   return resident !== undefined ? resident : context.builds.obtain({ context, key, build, policy, product: VALUE });
 }
 
-async function storeValue({ context, key, content: value, entry, policy: claimed }: Built): Promise<Delivery<unknown>> {
+function storeValue({ context, key, content: value, entry, policy: claimed }: Built): MaybePromise<Delivery<unknown>> {
   const policy = withEntry(claimed, entry);
-  const put = async () => putValue(context, key, value, policy);
-  if (wasWritten(await put().catch(unlessFull))) return { result: value };
+  let status: MaybePromise<BlockStatus | undefined>;
+  try {
+    status = putValue(context, key, value, policy);
+  } catch (error) {
+    status = Promise.reject(error);
+  }
   function openUnstored() {
     const encoding = context.serializers.encodingOf(value);
     // A copy, since the builder's caller may change the value while the others read.
     const bytes = Buffer.from(context.serializers.encode(value, encoding));
     return new UnstoredReader(key, encoding, new MemoryBuffer(bytes), policy);
   }
-  return { result: value, openUnstored };
+  const deliver = (outcome: BlockStatus | undefined) =>
+    wasWritten(outcome) ? { result: value } : { result: value, openUnstored };
+  return status instanceof Promise ? status.catch(unlessFull).then(deliver) : deliver(status);
 }

@@ -1,9 +1,10 @@
 // Reading the blocks of whole objects, which the master does to repack them and to verify them.
 
 import { yieldIfBusy } from '../../core/async/async.ts';
+import { transitBuffers } from '../../core/buffer-pool.ts';
 import { NO_ROW } from '../../storage/table/layout.ts';
 import type { BucketTier } from '../../storage/tiers/bucket/bucket-tier.ts';
-import { OBJECTS, openChunks } from '../../storage/tiers/bucket/format.ts';
+import { OBJECTS, openChunks, storedBytesOf } from '../../storage/tiers/bucket/format.ts';
 import type { BucketPlace } from '../../storage/version.ts';
 import type { UsedObject } from '../state/bucket-index.ts';
 import type { Entry } from '../state/entry.ts';
@@ -39,16 +40,24 @@ export async function* entriesByObject(state: CatalogState, objects: readonly Us
   }
 }
 
-/** The content of blocks that share a pack, from one request. It is `undefined` for each that is damaged or missing. */
+/**
+ * The content of blocks that share a pack, from one request. It is `undefined` for each that is damaged or missing, and
+ * otherwise borrowed from `transitBuffers`.
+ */
 export async function readPack({ prefix }: BucketTier, blocks: readonly PlacedEntry[]) {
   const [name] = blocks[0].place;
   const seal = prefix.sealOf(name);
+  const ends = blocks.map(({ place: [, offset, sizeBytes] }) => offset + storedBytesOf(sizeBytes, seal));
   const read = async () => {
-    const pack = await prefix.objects.get(OBJECTS + name);
+    const into = transitBuffers.borrow(ends.reduce((a, b) => Math.max(a, b)));
+    const pack = await prefix.objects.get(OBJECTS + name, { into });
     prefix.downloadedBytes += pack?.length ?? 0;
-    return blocks.map(
-      ({ place: [, offset, sizeBytes] }) => pack && openChunks(seal, pack.subarray(offset), offset, sizeBytes),
+    const contents = blocks.map(
+      ({ place: [, offset, sizeBytes] }) =>
+        pack && openChunks(seal, pack.subarray(offset), offset, sizeBytes, transitBuffers.borrow),
     );
+    transitBuffers.giveBack(into);
+    return contents;
   };
   const contents = await read();
   // The damage may have been done in transit, so it is read once more.

@@ -1,4 +1,5 @@
 import { inLanes } from '../../core/async/lanes.ts';
+import { transitBuffers } from '../../core/buffer-pool.ts';
 import { MIB } from '../../core/units.ts';
 import type { BucketTier } from '../../storage/tiers/bucket/bucket-tier.ts';
 import { MAX_PACKED_BYTES, PART_BYTES } from '../../storage/tiers/bucket/format.ts';
@@ -79,6 +80,7 @@ export class Repacker {
     });
     const moves = batch.map(async ({ block, content }) => {
       const { place, release } = await tier.startUpload().finishWith(content);
+      transitBuffers.giveBack(content);
       await relocate(block, place).finally(release);
     });
     for (const outcome of await Promise.allSettled(moves)) if (outcome.status === 'rejected') throw outcome.reason;

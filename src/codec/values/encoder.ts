@@ -1,3 +1,4 @@
+import { transitBuffers } from '../../core/buffer-pool.ts';
 import { MIB } from '../../core/units.ts';
 import { TreeGuard } from '../../core/values/tree-guard.ts';
 import { ByteWriter } from './byte-writer.ts';
@@ -36,7 +37,10 @@ export class Encoder extends ByteWriter {
   /** The output, in memory that this encoder will not use again. Call it last before `release`. */
   takeBytes(): Buffer {
     const output = this.bytes.subarray(0, this.position);
-    return this.bytes.length > MAX_POOLED_BYTES ? output : Buffer.from(output);
+    if (this.bytes.length > MAX_POOLED_BYTES) return output;
+    const copy = transitBuffers.borrow(output.length);
+    copy.set(output);
+    return copy;
   }
 
   release(): void {

@@ -213,7 +213,7 @@ export class Evictions {
     } else {
       const staging = stageOnDisk(disk, encodingOf(table.traitsOf(victim)));
       try {
-        await memory.drain(entry, sizeBytes, (bytes) => staging.write(bytes));
+        await memory.drain(entry, sizeBytes, (bytes) => staging.write(bytes, typeof entry === 'number'));
         const content = await staging.finish();
         // Live objects get their true size only now.
         table.setSize(victim, staging.sizeBytes);

@@ -82,7 +82,7 @@ export class Stager implements Staging {
   async #writeOut(memory: MemoryEntry | undefined, encoding: Encoding, content: Content): Promise<Staged> {
     const staging = stageOnDisk(this.#disk, encoding);
     try {
-      await staging.write(bytesOf(content));
+      await staging.write(bytesOf(content), true);
       return { sizeBytes: staging.sizeBytes, memory, disk: await staging.finish() };
     } catch (error) {
       staging.abort();

@@ -2,6 +2,7 @@
 
 import { dismiss } from '../../core/async/background.ts';
 import type { LiveObject } from '../../core/blocks.ts';
+import { transitBuffers } from '../../core/buffer-pool.ts';
 import { copyBytes } from '../../core/bytes.ts';
 import { type Encoding, isRaw } from '../../core/encoding.ts';
 import type { ManagedBuffer } from '../../core/managed-buffer.ts';
@@ -118,6 +119,7 @@ export class MemoryStaging {
 
 /** Small writes are gathered into this much, since each trip through the thread pool costs as much as 100 KiB do. */
 const GATHER_BYTES = 256 * KIB;
+const NO_BYTES = Buffer.alloc(0);
 
 /**
  * Keeps content aside while it is small enough for a segment, and moves to a file of its own beyond that. What has been
@@ -127,19 +129,20 @@ export class DiskStaging<File extends ManagedBuffer = BlockFile> {
   sizeBytes = 0;
   readonly #createFile: () => SpillWriter<File>;
   #file: SpillWriter<File> | undefined;
-  #gathered = Buffer.alloc(0);
+  #gathered: Buffer = NO_BYTES;
   #gatheredBytes = 0;
   /** The other buffer, once the file has taken what was in it. */
-  #spare: Promise<Buffer<ArrayBuffer>> = Promise.resolve(this.#gathered);
+  #spare: Promise<Buffer> = Promise.resolve(NO_BYTES);
 
   constructor(createFile: () => SpillWriter<File>) {
     this.#createFile = createFile;
   }
 
-  async write(bytes: Uint8Array): Promise<void> {
+  /** Content that `isWhole` has nothing to be gathered with, so it goes to a file from where it lies. */
+  async write(bytes: Uint8Array, isWhole = false): Promise<void> {
     this.sizeBytes += bytes.length;
     if (this.#gatheredBytes + bytes.length > GATHER_BYTES) await this.#passOn();
-    if (bytes.length <= GATHER_BYTES) return this.#gather(bytes);
+    if (bytes.length <= (isWhole ? MAX_INLINE_BYTES : GATHER_BYTES)) return this.#gather(bytes);
     await this.#spare;
     await this.#openFile().write(bytes);
   }
@@ -147,7 +150,8 @@ export class DiskStaging<File extends ManagedBuffer = BlockFile> {
   async finish(): Promise<Uint8Array | File> {
     if (this.sizeBytes <= MAX_INLINE_BYTES) return this.#gathered.subarray(0, this.#gatheredBytes);
     await this.#passOn();
-    await this.#spare;
+    for (const buffer of [await this.#spare, this.#gathered]) transitBuffers.giveBack(buffer);
+    [this.#gathered, this.#spare] = [NO_BYTES, Promise.resolve(NO_BYTES)];
     return this.#openFile().finish();
   }
 
@@ -159,8 +163,9 @@ export class DiskStaging<File extends ManagedBuffer = BlockFile> {
     const neededBytes = this.#gatheredBytes + bytes.length;
     if (neededBytes > this.#gathered.length) {
       // The buffers grow with the content, so that many small writes at once hold little.
-      const grown = Buffer.allocUnsafe(Math.min(GATHER_BYTES, this.sizeBytes + this.#gathered.length));
+      const grown = transitBuffers.borrow(Math.min(GATHER_BYTES, this.sizeBytes + this.#gathered.length));
       this.#gathered.copy(grown, 0, 0, this.#gatheredBytes);
+      transitBuffers.giveBack(this.#gathered);
       this.#gathered = grown;
     }
     copyBytes(bytes, this.#gathered, this.#gatheredBytes);

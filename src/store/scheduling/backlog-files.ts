@@ -4,6 +4,7 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { ChecksumSeal, type Seal } from '../../codec/checksum.ts';
 import { CipherSeal } from '../../codec/encryption.ts';
+import { transitBuffers } from '../../core/buffer-pool.ts';
 import { BlockyardError } from '../../core/errors.ts';
 import { formatSize, GIB, MIB } from '../../core/units.ts';
 import type { OpenFile } from '../../platform/files.ts';
@@ -35,6 +36,8 @@ export interface BacklogSettings {
 export interface StoredChunk {
   /** The checked bytes, which must not be changed. */
   read(): Buffer;
+  /** The same, in memory that the caller has borrowed from `transitBuffers`. */
+  borrow(): Buffer;
   release(): void;
 }
 
@@ -75,9 +78,11 @@ export class BacklogFiles {
     this.#usedBytes += file.sizeBytes - position;
     const chunk: StoredChunk = {
       read: () => {
-        if (this.#lastRead?.chunk !== chunk) this.#lastRead = { chunk, bytes: file.read(position, length) };
+        if (this.#lastRead?.chunk !== chunk)
+          this.#lastRead = { chunk, bytes: file.read(position, Buffer.allocUnsafe(length)) };
         return this.#lastRead.bytes;
       },
+      borrow: () => file.read(position, transitBuffers.borrow(length)),
       release: () => {
         if (this.#lastRead?.chunk === chunk) this.#lastRead = undefined;
         file.chunks--;
@@ -142,15 +147,16 @@ class BacklogFile {
     return position;
   }
 
-  read(position: number, length: number): Buffer {
-    const stored = Buffer.allocUnsafe(length + this.#seal.trailerBytes);
+  /** Fills `bytes`, and gives them. */
+  read(position: number, bytes: Buffer): Buffer {
+    const trailer = Buffer.allocUnsafe(this.#seal.trailerBytes);
     try {
-      this.#transfer('readSync', stored, position);
+      this.#transfer('readSync', bytes, position);
+      this.#transfer('readSync', trailer, position + bytes.length);
     } catch (error) {
       throwCoded(error);
     }
-    const bytes = stored.subarray(0, length);
-    if (!this.#seal.open(bytes, position, stored, length)) throw damagedFile(this.#path);
+    if (!this.#seal.open(bytes, position, trailer, 0)) throw damagedFile(this.#path);
     return bytes;
   }
 

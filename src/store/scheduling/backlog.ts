@@ -1,6 +1,9 @@
 // Where the content of a put waits until the put may start: in memory at first, and beyond that on disk. A loop that
 // makes puts without awaiting them never lets the event loop run, so the disk is written synchronously.
+
+import type { MaybePromise } from '../../core/async/async.ts';
 import { bytesOf, type Content } from '../../core/blocks.ts';
+import { transitBuffers } from '../../core/buffer-pool.ts';
 import { copyBytes } from '../../core/bytes.ts';
 import { hasCode } from '../../core/errors.ts';
 import { KIB, MIB } from '../../core/units.ts';
@@ -22,10 +25,11 @@ export function weightOf(content: Content): number {
   return ArrayBuffer.isView(content) ? content.length : content.estimatedBytes * HEAP_WEIGHT;
 }
 
-/** Content in a backlog. Exactly one of `take` and `discard` must be called. */
+/** Content in a backlog. Exactly one of `lendTo` and `discard` must be called. */
 export interface Parked {
   readonly sizeBytes: number;
-  take(): Content;
+  /** The content is good until the result of `use` has settled. */
+  lendTo<T>(use: (content: Content) => MaybePromise<T>): MaybePromise<T>;
   discard(): void;
 }
 
@@ -38,14 +42,20 @@ export class Backlog {
     this.#files = new BacklogFiles(settings);
   }
 
-  /** Throws if there is no room, unless the content `isLent`: the caller's own bytes, which can stay where they are. */
+  /**
+   * Takes the content over, unless it `isLent`: the caller's own bytes. Those can stay where they are if there is no room,
+   * and otherwise that is an error.
+   */
   park(content: Content, isLent: boolean): Parked {
     const sizeBytes = weightOf(content);
     if (isLent && sizeBytes > MAX_COPIED_LENT_BYTES) return this.#keep(content, 0);
     const chargedBytes = sizeBytes + BUFFER_BYTES;
     if (this.#memoryBytes + chargedBytes <= MAX_MEMORY_BYTES) return this.#keep(content, chargedBytes);
     try {
-      return this.#write(bytesOf(content));
+      const bytes = bytesOf(content);
+      const parked = this.#write(bytes);
+      if (!isLent) transitBuffers.giveBack(bytes);
+      return parked;
     } catch (error) {
       if (isLent && hasCode(error, 'ERR_STORE_FULL', 'ERR_IO')) return this.#keep(content, 0);
       throw error;
@@ -62,12 +72,12 @@ export class Backlog {
   };
 
   #write(bytes: Uint8Array): Parked {
-    if (bytes.length > MAX_SHARING_BYTES) return new OnDisk(new Chunk(this.#files.write(bytes)), 0, bytes.length);
+    if (bytes.length > MAX_SHARING_BYTES) return new AloneOnDisk(this.#files.write(bytes), bytes.length);
     if (!this.#filling?.hasRoomFor(bytes.length)) {
       this.#filling?.moveTo(this.#files);
-      this.#filling = new Chunk(Buffer.allocUnsafe(CHUNK_BYTES));
+      this.#filling = new Chunk();
     }
-    return new OnDisk(this.#filling, this.#filling.append(bytes), bytes.length);
+    return new InChunk(this.#filling, this.#filling.append(bytes), bytes.length);
   }
 }
 
@@ -86,9 +96,9 @@ class InMemory implements Parked {
     return weightOf(this.#content);
   }
 
-  take(): Content {
+  lendTo<T>(use: (content: Content) => MaybePromise<T>): MaybePromise<T> {
     this.discard();
-    return this.#content;
+    return use(this.#content);
   }
 
   discard(): void {
@@ -96,7 +106,34 @@ class InMemory implements Parked {
   }
 }
 
-class OnDisk implements Parked {
+class AloneOnDisk implements Parked {
+  readonly sizeBytes: number;
+  readonly #stored: StoredChunk;
+
+  constructor(stored: StoredChunk, sizeBytes: number) {
+    this.sizeBytes = sizeBytes;
+    this.#stored = stored;
+  }
+
+  lendTo<T>(use: (content: Content) => MaybePromise<T>): MaybePromise<T> {
+    const bytes = this.#take();
+    return transitBuffers.giveBackAfter(use(bytes), bytes);
+  }
+
+  discard(): void {
+    this.#stored.release();
+  }
+
+  #take(): Buffer {
+    try {
+      return this.#stored.borrow();
+    } finally {
+      this.discard();
+    }
+  }
+}
+
+class InChunk implements Parked {
   readonly sizeBytes: number;
   readonly #chunk: Chunk;
   readonly #offset: number;
@@ -107,28 +144,28 @@ class OnDisk implements Parked {
     this.#offset = offset;
   }
 
-  take(): Content {
+  lendTo<T>(use: (content: Content) => MaybePromise<T>): MaybePromise<T> {
+    return use(this.#take());
+  }
+
+  discard(): void {
+    this.#chunk.release();
+  }
+
+  #take(): Buffer {
     try {
       return this.#chunk.read().subarray(this.#offset, this.#offset + this.sizeBytes);
     } finally {
       this.discard();
     }
   }
-
-  discard(): void {
-    this.#chunk.release();
-  }
 }
 
-/** The contents of one or more puts: in a buffer while it is being filled, and then in a file. */
+/** The small contents of several puts: in a buffer while it is being filled, and then in a file. */
 class Chunk {
-  #place: Buffer | StoredChunk;
+  #place: Buffer | StoredChunk = Buffer.allocUnsafe(CHUNK_BYTES);
   #filledBytes = 0;
   #references = 0;
-
-  constructor(place: Buffer | StoredChunk) {
-    this.#place = place;
-  }
 
   hasRoomFor(sizeBytes: number): boolean {
     return this.#filledBytes + sizeBytes <= CHUNK_BYTES;

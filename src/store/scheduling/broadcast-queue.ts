@@ -30,5 +30,9 @@ export class BroadcastQueue {
 }
 
 function waitingBroadcast<T>(parked: Parked, send: Send<T>): Work<T> {
-  return { sizeBytes: parked.sizeBytes, start: () => send(bytesOf(parked.take())), cancel: () => parked.discard() };
+  return {
+    sizeBytes: parked.sizeBytes,
+    start: () => parked.lendTo((content) => send(bytesOf(content))),
+    cancel: () => parked.discard(),
+  };
 }

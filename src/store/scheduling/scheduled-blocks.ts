@@ -11,6 +11,7 @@ import type {
   ValueDecoder,
   WritePolicy,
 } from '../../core/blocks.ts';
+import { transitBuffers } from '../../core/buffer-pool.ts';
 import { type Encoding, isRaw } from '../../core/encoding.ts';
 import { type Backlog, type Parked, weightOf } from './backlog.ts';
 import type { CallScheduler } from './call-scheduler.ts';
@@ -37,17 +38,15 @@ export class ScheduledBlocks implements Blocks {
     this.#gate = gate;
   }
 
+  /** Raw content is only lent. Encoded bytes are taken over, and their memory is used again. */
   put(key: BlockKey, encoding: Encoding, content: Content, policy: WritePolicy): MaybePromise<BlockStatus | undefined> {
     const scheduler = this.#scheduler;
     if (policy.tags !== undefined) scheduler.followTagSweeps(key, policy.tags);
     if (scheduler.mayStart(key, 'write')) {
-      return scheduler.track(
-        key,
-        'write',
-        this.#blocks.put(key, encoding, content, policy),
-        weightOf(content),
-        shareOf(policy),
-      );
+      const result = this.#blocks.put(key, encoding, content, policy);
+      const isOurs = !isRaw(encoding) && content instanceof Uint8Array;
+      const status = isOurs ? transitBuffers.giveBackAfter(result, content) : result;
+      return scheduler.track(key, 'write', status, weightOf(content), shareOf(policy));
     }
     const parked = this.#backlog.park(content, isRaw(encoding));
     return scheduler.enqueue(key, 'write', policy.signal, new WaitingPut(this.#blocks, key, encoding, parked, policy));
@@ -99,7 +98,7 @@ class WaitingPut implements Work<BlockStatus | undefined> {
   }
 
   start(): MaybePromise<BlockStatus | undefined> {
-    return this.#blocks.put(this.#key, this.#encoding, this.#parked.take(), this.#policy);
+    return this.#parked.lendTo((content) => this.#blocks.put(this.#key, this.#encoding, content, this.#policy));
   }
 
   cancel(): void {

@@ -43,9 +43,15 @@ export function sealChunks(seal: Seal, content: Uint8Array, offset: number): Uin
 }
 
 /** The content of a block from what is stored at its place, or `undefined` if that is damaged or too short. */
-export function openChunks(seal: Seal, stored: Buffer, offset: number, sizeBytes: number): Buffer | undefined {
+export function openChunks(
+  seal: Seal,
+  stored: Buffer,
+  offset: number,
+  sizeBytes: number,
+  allocate: (sizeBytes: number) => Buffer = Buffer.allocUnsafe,
+): Buffer | undefined {
   if (stored.length < storedBytesOf(sizeBytes, seal)) return undefined;
-  const content = Buffer.allocUnsafe(sizeBytes);
+  const content = allocate(sizeBytes);
   for (let index = 0; index < chunkCountOf(sizeBytes); index++) {
     const chunk = content.subarray(index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES);
     const start = index * (CHUNK_BYTES + seal.trailerBytes);

@@ -1,5 +1,6 @@
 import { yieldIfBusy } from '../../../core/async/async.ts';
 import type { BlockKey } from '../../../core/block-id.ts';
+import { transitBuffers } from '../../../core/buffer-pool.ts';
 import { hasCode } from '../../../core/errors.ts';
 import { pump } from '../../../core/pump.ts';
 import { SECOND_MS } from '../../../core/units.ts';
@@ -133,9 +134,9 @@ export class Offloader {
       else if (sizeBytes > MAX_PACKED_BYTES)
         await pump({ sizeBytes, read: (at, to) => tiers.read(row, at, to) }, write);
       else {
-        const bytes = Buffer.allocUnsafe(sizeBytes);
+        const bytes = transitBuffers.borrow(sizeBytes);
         await tiers.read(row, 0, bytes);
-        return await upload.finishWith(bytes);
+        return await upload.finishWith(bytes).finally(() => transitBuffers.giveBack(bytes));
       }
       return await upload.finish();
     } finally {

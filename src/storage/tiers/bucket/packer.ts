@@ -1,3 +1,5 @@
+import { transitBuffers } from '../../../core/buffer-pool.ts';
+import { KIB } from '../../../core/units.ts';
 import type { Clock, Timer } from '../../../platform/clock.ts';
 import { OBJECTS, PART_BYTES, sealChunks, storedBytesOf } from './format.ts';
 import type { ObjectLeases, Uploaded } from './leases.ts';
@@ -6,6 +8,8 @@ import type { BucketPrefix } from './prefix.ts';
 /** A pack goes once no block has joined it for this long, and no other is on its way. */
 const QUIET_MS = 2;
 const MAX_WAIT_MS = 250;
+/** Copying this much costs less than another write to the socket. */
+const MAX_JOINED_BYTES = 16 * KIB;
 
 interface Waiting {
   readonly content: Uint8Array;
@@ -68,18 +72,18 @@ export class Packer {
     const object = await this.#leases.create();
     try {
       const seal = this.#prefix.sealOf(object.name);
-      const body = Buffer.allocUnsafe(pack.reduce((sum, { content }) => sum + storedBytesOf(content.length, seal), 0));
+      const pieces: Uint8Array[] = [];
       let end = 0;
       const offsets = pack.map(({ content }) => {
         const offset = end;
-        for (const piece of sealChunks(seal, content, offset)) {
-          body.set(piece, end);
-          end += piece.length;
-        }
+        pieces.push(...sealChunks(seal, content, offset));
+        end += storedBytesOf(content.length, seal);
         return offset;
       });
-      await this.#prefix.objects.put(OBJECTS + object.name, body);
-      this.#prefix.uploadedBytes += body.length;
+      const joined = transitBuffers.borrow(pieces.reduce((sum, piece) => sum + (isSmall(piece) ? piece.length : 0), 0));
+      await this.#prefix.objects.put(OBJECTS + object.name, joinSmall(pieces, joined));
+      transitBuffers.giveBack(joined);
+      this.#prefix.uploadedBytes += end;
       pack.forEach(({ content, resolve }, index) => {
         const { name, release } = this.#leases.forWriting(object.name);
         resolve({ place: [name, offsets[index], content.length], release });
@@ -88,4 +92,24 @@ export class Packer {
       object.release();
     }
   }
+}
+
+function isSmall(piece: Uint8Array): boolean {
+  return piece.length <= MAX_JOINED_BYTES;
+}
+
+/** The same bytes in fewer pieces. Each run of small ones is copied into `joined`, and the others stay where they lie. */
+function joinSmall(pieces: readonly Uint8Array[], joined: Buffer): Uint8Array[] {
+  const fewer: Uint8Array[] = [];
+  let [runStart, runEnd] = [0, 0];
+  for (const piece of pieces) {
+    if (isSmall(piece)) {
+      joined.set(piece, runEnd);
+      runEnd += piece.length;
+    } else {
+      fewer.push(joined.subarray(runStart, runEnd), piece);
+      runStart = runEnd;
+    }
+  }
+  return [...fewer, joined.subarray(runStart, runEnd)].filter((piece) => piece.length > 0);
 }

@@ -1,4 +1,5 @@
 import { dismiss } from '../../../../core/async/background.ts';
+import { transitBuffers } from '../../../../core/buffer-pool.ts';
 import { copyBytes } from '../../../../core/bytes.ts';
 import { BlockyardError } from '../../../../core/errors.ts';
 import type { SpillWriter } from '../../../../core/spill.ts';
@@ -57,6 +58,7 @@ export class BlockFileWriter implements SpillWriter {
       if (this.#disk.fsync && !this.#isTemporary) await file.sync().then(() => this.#disk.syncFolder());
       this.#checkWritable();
       this.#isOver = true;
+      if (this.#tail) transitBuffers.giveBack(this.#tail);
       this.#tail = undefined;
       return new BlockFile(this.#disk, file, this.#sizeBytes, this.#isCompressed);
     });
@@ -102,7 +104,7 @@ export class BlockFileWriter implements SpillWriter {
     }
     if (chunks.length > 0) await this.#appendChunks(chunks);
     if (offset < bytes.length) {
-      this.#tail ??= Buffer.allocUnsafe(CHUNK_BYTES);
+      this.#tail ??= transitBuffers.borrow(CHUNK_BYTES);
       copyBytes(bytes.subarray(offset), this.#tail, 0);
     }
     this.#sizeBytes += bytes.length;

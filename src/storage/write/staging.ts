@@ -144,12 +144,12 @@ export class DiskStaging<File extends ManagedBuffer = BlockFile> {
     if (this.#gatheredBytes + bytes.length > GATHER_BYTES) await this.#passOn();
     if (bytes.length <= (isWhole ? MAX_INLINE_BYTES : GATHER_BYTES)) return this.#gather(bytes);
     await this.#spare;
-    await this.#openFile().write(bytes);
+    await this.#openFile().write(bytes, isWhole);
   }
 
   async finish(): Promise<Uint8Array | File> {
     if (this.sizeBytes <= MAX_INLINE_BYTES) return this.#gathered.subarray(0, this.#gatheredBytes);
-    await this.#passOn();
+    await this.#passOn(true);
     for (const buffer of [await this.#spare, this.#gathered]) transitBuffers.giveBack(buffer);
     [this.#gathered, this.#spare] = [NO_BYTES, Promise.resolve(NO_BYTES)];
     return this.#openFile().finish();
@@ -172,12 +172,12 @@ export class DiskStaging<File extends ManagedBuffer = BlockFile> {
     this.#gatheredBytes = neededBytes;
   }
 
-  async #passOn(): Promise<void> {
+  async #passOn(isLast = false): Promise<void> {
     if (this.#gatheredBytes === 0) return;
     const full = this.#gathered;
     this.#gathered = await this.#spare;
     this.#spare = this.#openFile()
-      .write(full.subarray(0, this.#gatheredBytes))
+      .write(full.subarray(0, this.#gatheredBytes), isLast)
       .then(() => full);
     // Not lost: the next `write`, or `finish`, rejects with this failure.
     this.#spare.catch(dismiss);

@@ -1,3 +1,4 @@
+import assert from 'node:assert';
 import { dismiss } from '../../../../core/async/background.ts';
 import { transitBuffers } from '../../../../core/buffer-pool.ts';
 import { copyBytes } from '../../../../core/bytes.ts';
@@ -30,6 +31,7 @@ export class BlockFileWriter implements SpillWriter {
   #leastBytes = 0;
   /** Holds the bytes after the last whole chunk. */
   #tail: Buffer | undefined;
+  #tailBytes = 0;
   #isCompressed = false;
   #isOver = false;
   #lastCall: Promise<unknown> = Promise.resolve();
@@ -41,19 +43,21 @@ export class BlockFileWriter implements SpillWriter {
     this.#storedLengths = compress && disk.compressor.isEnabled ? [] : undefined;
   }
 
-  write(bytes: Uint8Array): Promise<void> {
+  write(bytes: Uint8Array, isLast = false): Promise<void> {
     return this.#run(async () => {
+      assert(this.#tailBytes === this.#sizeBytes % CHUNK_BYTES, 'wrote after the last bytes');
       if (this.#storedLengths === undefined) this.#leastBytes += bytes.length;
       const step = chunksPerCall(this.#disk, this.#storedLengths !== undefined) * CHUNK_BYTES;
-      for (let start = 0; start < bytes.length; start += step) await this.#take(bytes.subarray(start, start + step));
+      for (let start = 0; start < bytes.length; start += step) {
+        await this.#take(bytes.subarray(start, start + step), isLast && start + step >= bytes.length);
+      }
     });
   }
 
   finish(): Promise<BlockFile> {
     return this.#run(async () => {
       const file = await this.#open();
-      const tailBytes = this.#sizeBytes % CHUNK_BYTES;
-      if (this.#tail && tailBytes > 0) await this.#appendChunks([this.#tail.subarray(0, tailBytes)]);
+      if (this.#tail && this.#tailBytes > 0) await this.#appendChunks([this.#tail.subarray(0, this.#tailBytes)]);
       if (this.#storedLengths && this.#isCompressed) await this.#append([encodeTable(this.#storedLengths)]);
       if (this.#disk.fsync && !this.#isTemporary) await file.sync().then(() => this.#disk.syncFolder());
       this.#checkWritable();
@@ -89,22 +93,24 @@ export class BlockFileWriter implements SpillWriter {
     if (this.#isOver) throw new BlockyardError('ERR_INVALID_STATE', 'This write has ended. Start a new one.');
   }
 
-  /** Writes whole chunks straight from the caller's memory, and keeps the rest. */
-  async #take(bytes: Uint8Array): Promise<void> {
+  /** Writes whole chunks straight from the caller's memory, and keeps the rest unless nothing will follow it. */
+  async #take(bytes: Uint8Array, isLast: boolean): Promise<void> {
     const chunks: Uint8Array[] = [];
-    const tailBytes = this.#sizeBytes % CHUNK_BYTES;
     let offset = 0;
-    if (this.#tail && tailBytes > 0) {
-      offset = Math.min(bytes.length, CHUNK_BYTES - tailBytes);
-      copyBytes(bytes.subarray(0, offset), this.#tail, tailBytes);
-      if (tailBytes + offset === CHUNK_BYTES) chunks.push(this.#tail);
+    if (this.#tail && this.#tailBytes > 0) {
+      offset = Math.min(bytes.length, CHUNK_BYTES - this.#tailBytes);
+      copyBytes(bytes.subarray(0, offset), this.#tail, this.#tailBytes);
+      this.#tailBytes = (this.#tailBytes + offset) % CHUNK_BYTES;
+      if (this.#tailBytes === 0) chunks.push(this.#tail);
     }
-    for (; offset + CHUNK_BYTES <= bytes.length; offset += CHUNK_BYTES) {
+    const leastBytes = isLast ? 1 : CHUNK_BYTES;
+    for (; offset + leastBytes <= bytes.length; offset += CHUNK_BYTES) {
       chunks.push(bytes.subarray(offset, offset + CHUNK_BYTES));
     }
     if (chunks.length > 0) await this.#appendChunks(chunks);
     if (offset < bytes.length) {
       this.#tail ??= transitBuffers.borrow(CHUNK_BYTES);
+      this.#tailBytes = bytes.length - offset;
       copyBytes(bytes.subarray(offset), this.#tail, 0);
     }
     this.#sizeBytes += bytes.length;

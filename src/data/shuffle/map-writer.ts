@@ -7,6 +7,7 @@ import { Collection } from '../../operators/engine/collection.ts';
 import { EarlyFold } from '../../operators/engine/early-fold.ts';
 import { Fold } from '../../operators/engine/fold.ts';
 import { FrameKind, FrameWriter } from '../../operators/engine/frames.ts';
+import { groupsOf } from '../../operators/engine/grouping.ts';
 import { KeyCompaction } from '../../operators/engine/key-compaction.ts';
 import { BY_KEY } from '../../operators/engine/key-order.ts';
 import { closeIfUnread, Operation } from '../../operators/operation.ts';
@@ -81,15 +82,15 @@ export class MapWriter {
 
   async #write<T, V>(input: Feed<T>, options: WriteShuffleOptions<T, V>): Promise<boolean> {
     try {
-      await this.#writeRun((await (await this.#gather(input, options)).finish()).chunks());
+      await this.#writeRun(await this.#gather(input, options));
       return await this.#commit();
     } finally {
       this.#block.abort();
     }
   }
 
-  /** The rows that are not in the block yet. With `reduce`, each key has one. */
-  async #gather<T, V>(input: Feed<T>, options: WriteShuffleOptions<T, V>): Promise<Collection> {
+  /** The rows that are not in the block yet, in order. With `reduce`, each key has one. */
+  async #gather<T, V>(input: Feed<T>, options: WriteShuffleOptions<T, V>): Promise<AsyncIterable<RowBuffer>> {
     const { key, reduce } = options;
     const value = orItself('value', options.value);
     const { context } = this.#operation;
@@ -107,8 +108,8 @@ export class MapWriter {
       finish: (out) => early?.finish(out),
       hash: needsHashes ? (rows, start) => partitioner.hash(rows, start) : undefined,
     });
-    await collection.compact();
-    return collection;
+    const runs = await collection.finish();
+    return fold === undefined ? runs.chunks() : fold.rows(groupsOf(this.#operation, runs));
   }
 
   #divertSpills({ runs }: Collection): void {
@@ -144,7 +145,7 @@ export class MapWriter {
   *#cut(rows: RowBuffer): Generator<[partition: number, start: number, end: number]> {
     const { partitioner } = this.#shuffle;
     const { view, sizeBytes } = rows;
-    const lastPartition = partitioner.partitionOf(view, rows.rowAt(rows.count - 1));
+    const lastPartition = partitioner.partitionOf(view, rows.lastRow());
     for (let start = 0, end = 0; start < sizeBytes; start = end) {
       const partition = partitioner.partitionOf(view, start);
       if (partition === lastPartition) end = sizeBytes;

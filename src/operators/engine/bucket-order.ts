@@ -2,7 +2,7 @@
 // are small enough to be finished in the processor's cache.
 import { randomInt } from 'node:crypto';
 import {
-  copyWords,
+  copyRows,
   hashKeyOf,
   hashOf,
   type RowBuffer,
@@ -52,19 +52,30 @@ export class BucketOrder implements RowOrder {
     for (let row = 0; row < sizeBytes; ) {
       const rowBytes = sizeOf(view, row);
       const bucket = hashOf(view, row) >>> shift;
-      copyWords(rows, row, row + rowBytes, target, starts[bucket]);
+      copyRows(rows, row, row + rowBytes, target, starts[bucket]);
       starts[bucket] += rowBytes;
       row += rowBytes;
     }
   }
 
   merge(cursors: readonly RowCursor[], out: RowBuffer, limitBytes: number): void {
-    while (this.gather(cursors, out, limitBytes, this.firstBucket(cursors) + 1));
+    while (this.gather(cursors, out, limitBytes, this.#firstBucket(cursors) + 1));
   }
 
-  firstBucket(cursors: readonly RowCursor[]): number {
+  bucketOf(view: DataView, row: number): number {
+    return hashOf(view, row) >>> this.#shift;
+  }
+
+  /** How many of the rows, which are in order, are in the buckets before this one. */
+  countBefore({ view, sizeBytes }: RowBuffer, bucket: number): number {
+    let count = 0;
+    for (let row = 0; row < sizeBytes && this.bucketOf(view, row) < bucket; row += sizeOf(view, row)) count++;
+    return count;
+  }
+
+  #firstBucket(cursors: readonly RowCursor[]): number {
     let first = END_BUCKET;
-    for (const { view, position } of cursors) first = Math.min(first, hashOf(view, position) >>> this.#shift);
+    for (const { view, position } of cursors) first = Math.min(first, this.bucketOf(view, position));
     return first;
   }
 

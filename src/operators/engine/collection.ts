@@ -35,8 +35,9 @@ export function byHash<T, V>(codec: RowCodec<V>, key: (record: T) => unknown, va
 
 /** Replaces a collection's rows with fewer that give the same result, so that its size follows that of the result. */
 export interface Compaction<Order extends RowOrder> {
-  /** It is told of all rows once, when they are staged. */
-  isDue(collection: Collection<Order>, staged: RowBuffer): boolean;
+  /** It is told of new rows, those from `start` on, while they are still in the processor's cache. */
+  note?(rows: RowBuffer, start: number): void;
+  isDue(collection: Collection<Order>): boolean;
   /** Takes the collection's rows, and gives those to keep. */
   compact(collection: Collection<Order>): AsyncIterable<RowBuffer>;
 }
@@ -87,6 +88,7 @@ export class Collection<Order extends RowOrder = RowOrder> {
     let hashedBytes = this.#staged.sizeBytes;
     const takeNewRows = async () => {
       encoding.hash?.(this.#staged, hashedBytes);
+      this.#compaction?.note?.(this.#staged, hashedBytes);
       if (this.#staged.sizeBytes >= this.#limitBytes) await this.#makeRoom();
       hashedBytes = this.#staged.sizeBytes;
     };
@@ -98,22 +100,15 @@ export class Collection<Order extends RowOrder = RowOrder> {
 
   async addRows(rows: RowBytes, start: number, end: number): Promise<void> {
     for (let from = start; from < end; ) {
+      const stagedBytes = this.#staged.sizeBytes;
       from = this.#stage(rows, from, end);
+      this.#compaction?.note?.(this.#staged, stagedBytes);
       if (this.#staged.sizeBytes >= this.#limitBytes) await this.#makeRoom();
     }
   }
 
   async addAll(chunks: AsyncIterable<Rows>): Promise<void> {
     for await (const rows of chunks) await this.addRows(rows, 0, rows.sizeBytes);
-  }
-
-  /** Replaces its rows with those that its compaction keeps. */
-  async compact(): Promise<void> {
-    const compaction = this.#compaction;
-    if (compaction === undefined) return;
-    this.#compaction = undefined;
-    await this.addAll(compaction.compact(this));
-    this.#compaction = compaction;
   }
 
   /** Empties it, and gives its rows as they came, while `isAllStaged`. The caller may recycle them. */
@@ -144,6 +139,13 @@ export class Collection<Order extends RowOrder = RowOrder> {
     return runs;
   }
 
+  /** Replaces its rows with those that the compaction keeps. */
+  async #compact(compaction: Compaction<Order>): Promise<void> {
+    this.#compaction = undefined;
+    await this.addAll(compaction.compact(this));
+    this.#compaction = compaction;
+  }
+
   /** Stages rows until there is no room, and gives the first that is left. */
   #stage(rows: RowBytes, start: number, end: number): number {
     const { view } = rows;
@@ -162,7 +164,7 @@ export class Collection<Order extends RowOrder = RowOrder> {
     this.#limitBytes = this.#allowance.sizeBytes;
     const staged = this.#staged;
     if (staged.sizeBytes < this.#limitBytes) return;
-    if (this.#compaction?.isDue(this, staged)) return this.compact();
+    if (this.#compaction?.isDue(this)) return this.#compact(this.#compaction);
     await this.runs.add(staged);
     this.#runRows += staged.count;
     this.#runBytes += staged.sizeBytes;

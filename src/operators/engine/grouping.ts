@@ -1,14 +1,14 @@
 // Brings the rows of each key together, a part at a time.
 //
-// A part is a few buckets, loaded into one buffer and grouped there by a small hash table. Buckets that are too large
-// for that, through one frequent key or sheer size, are sorted by key instead, which streams whatever the keys are.
+// A part is a few buckets, loaded into one buffer and grouped there by a small hash table. A bucket that is too large
+// for that, through one frequent key or sheer size, is sorted by key instead, which streams whatever the keys are.
 import { yieldIfBusy } from '../../core/async/async.ts';
 import { KIB, MIB } from '../../core/units.ts';
 import type { Operation } from '../operation.ts';
 import { CHUNK_BYTES } from '../rows/row-codec.ts';
 import { haveSameKey, RowBuffer, type RowCursor } from '../rows/rows.ts';
 import { Allowance } from './allowance.ts';
-import { BucketOrder, END_BUCKET } from './bucket-order.ts';
+import { BucketOrder } from './bucket-order.ts';
 import { Collection } from './collection.ts';
 import { GROUPED_SIZE_RATIO, KeyGroups } from './key-groups.ts';
 import { BY_KEY } from './key-order.ts';
@@ -42,7 +42,7 @@ export async function* finishGroups(collection: Collection): AsyncGenerator<KeyG
   yield* groupsOf(collection.operation, await collection.finish());
 }
 
-/** Reads the set, and gives its rows by key. If it is in order of key, so are they. */
+/** Reads the set, and gives its rows by key. The keys keep the set's order. */
 export async function* groupsOf(
   operation: Operation,
   runs: RunSet,
@@ -58,23 +58,26 @@ export async function* groupsOf(
   }
 }
 
-/** Reads the set a part at a time, and then frees it. */
+/** Reads the set a part at a time, and then frees it. The rows keep the order of their buckets. */
 export async function* partsOf(operation: Operation, runs: RunSet<BucketOrder>): AsyncGenerator<Part> {
   const allowance = new Allowance(operation, GROUPED_SIZE_RATIO * 2 * TARGET_PART_BYTES, PART_FRACTION);
   const rows = RowBuffer.acquire();
-  for (let width = 1; ; await yieldIfBusy()) {
-    const firstBucket = await runs.withCursors((cursors) => runs.order.firstBucket(cursors));
-    if (firstBucket === END_BUCKET) break;
-    const endBucket = firstBucket + width;
-    if (await loadPart(runs, rows.clear(), endBucket, allowance)) {
+  for (; ; await yieldIfBusy()) {
+    await runs.read(rows.clear(), TARGET_PART_BYTES);
+    if (rows.count === 0) break;
+    const lastBucket = runs.order.bucketOf(rows.view, rows.lastRow());
+    const endBucket = lastBucket + 1;
+    if (await finishBucket(runs, rows, endBucket, allowance)) {
       yield { endBucket, rows };
-    } else {
-      const collection = new Collection(operation, BY_KEY);
-      await collection.addRows(rows, 0, rows.sizeBytes);
-      await collection.addAll(chunksBefore(runs, endBucket));
-      yield { endBucket, sorted: await collection.finish() };
+      continue;
     }
-    width = Math.max(1, Math.min(4 * width, Math.floor((width * TARGET_PART_BYTES) / rows.sizeBytes)));
+    const collection = new Collection(operation, BY_KEY);
+    const { sizeBytes } = rows;
+    rows.truncate(runs.order.countBefore(rows, lastBucket));
+    await collection.addRows(rows, rows.sizeBytes, sizeBytes);
+    await collection.addAll(chunksBefore(runs, endBucket));
+    if (rows.count > 0) yield { endBucket: lastBucket, rows };
+    yield { endBucket, sorted: await collection.finish() };
   }
   rows.recycle();
   allowance.release();
@@ -88,14 +91,14 @@ export function chunksBefore(runs: RunSet<BucketOrder>, endBucket: number): Asyn
 
 /** Whether the set's next row has the key that the last of `rows` has. */
 export function lastKeyGoesOn(rows: RowBuffer, runs: RunSet): Promise<boolean> {
-  const last = rows.rowAt(rows.count - 1);
+  const last = rows.lastRow();
   return runs.withCursors((cursors) =>
     cursors.some(({ view, position }) => haveSameKey(view, position, rows.view, last)),
   );
 }
 
 /** False if there is no room for all of it. */
-async function loadPart(runs: RunSet<BucketOrder>, rows: RowBuffer, endBucket: number, allowance: Allowance) {
+async function finishBucket(runs: RunSet<BucketOrder>, rows: RowBuffer, endBucket: number, allowance: Allowance) {
   while (!(await gather(runs, rows, Math.floor(allowance.sizeBytes / GROUPED_SIZE_RATIO), endBucket))) {
     if (!(await allowance.raise(Math.min(2 * allowance.sizeBytes, GROUPED_SIZE_RATIO * MAX_PART_BYTES)))) return false;
   }

@@ -24,7 +24,7 @@ export class KeyCompaction<Order extends RowOrder> implements Compaction<Order> 
   readonly #reduce: (parts: AsyncIterable<KeyGroups>) => AsyncIterable<RowBuffer>;
   readonly #groups = new KeyGroups();
   /** A HyperLogLog sketch of the hashes, which counts the keys to within a tenth or so. */
-  #registers: Uint8Array | undefined;
+  readonly #registers = new Uint8Array(REGISTERS);
   #keptBytes = 0;
 
   /** `reduce` gives one row for each key. */
@@ -32,8 +32,18 @@ export class KeyCompaction<Order extends RowOrder> implements Compaction<Order> 
     this.#reduce = reduce;
   }
 
-  isDue({ count, sizeBytes, operation }: Collection<Order>, staged: RowBuffer): boolean {
-    const keyCount = this.#countKeys(staged);
+  note({ view, sizeBytes }: RowBuffer, start: number): void {
+    const registers = this.#registers;
+    for (let row = start; row < sizeBytes; row += sizeOf(view, row)) {
+      // In a shuffle the top bits are the partition, and are not evenly spread.
+      const hash = Math.imul(hashOf(view, row), 0x9e3779b1);
+      const rank = Math.clz32(hash) + 1;
+      if (rank > registers[hash & (REGISTERS - 1)]) registers[hash & (REGISTERS - 1)] = rank;
+    }
+  }
+
+  isDue({ count, sizeBytes, operation }: Collection<Order>): boolean {
+    const keyCount = this.#countKeys();
     const isCrowded = sizeBytes >= operation.context.pages.maxOffHeapBytes * CROWDED_FRACTION;
     return (
       count >= keyCount * (isCrowded ? CROWDED_ROWS_PER_KEY : ROWS_PER_KEY) && sizeBytes >= MIN_GROWTH * this.#keptBytes
@@ -45,15 +55,7 @@ export class KeyCompaction<Order extends RowOrder> implements Compaction<Order> 
     this.#keptBytes = collection.sizeBytes;
   }
 
-  #countKeys({ view, sizeBytes }: RowBuffer): number {
-    this.#registers ??= new Uint8Array(REGISTERS);
-    const registers = this.#registers;
-    for (let row = 0; row < sizeBytes; row += sizeOf(view, row)) {
-      // In a shuffle the top bits are the partition, and are not evenly spread.
-      const hash = Math.imul(hashOf(view, row), 0x9e3779b1);
-      const rank = Math.clz32(hash) + 1;
-      if (rank > registers[hash & (REGISTERS - 1)]) registers[hash & (REGISTERS - 1)] = rank;
-    }
-    return (HYPERLOGLOG_ALPHA * REGISTERS ** 2) / registers.reduce((sum, rank) => sum + 2 ** -rank, 0);
+  #countKeys(): number {
+    return (HYPERLOGLOG_ALPHA * REGISTERS ** 2) / this.#registers.reduce((sum, rank) => sum + 2 ** -rank, 0);
   }
 }

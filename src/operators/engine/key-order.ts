@@ -1,4 +1,4 @@
-import { copyWords, sizeOf } from '../rows/rows.ts';
+import { copyRows, sizeOf } from '../rows/rows.ts';
 import { mergeByKey } from './loser-tree.ts';
 import { sortRows } from './radix-sort.ts';
 import type { RowOrder } from './row-order.ts';
@@ -9,7 +9,7 @@ export const BY_KEY: RowOrder = {
     const sorted = sortRows(rows);
     for (let i = 0, position = 0; i < count; i++) {
       const rowBytes = sizeOf(view, sorted[i]);
-      copyWords(rows, sorted[i], sorted[i] + rowBytes, target, position);
+      copyRows(rows, sorted[i], sorted[i] + rowBytes, target, position);
       position += rowBytes;
     }
   },

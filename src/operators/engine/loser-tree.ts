@@ -1,14 +1,15 @@
 // Merges sorted rows with a tree of losers and offset-value coding.
 //
-// Each contender has a code: the word in which its key first differs from the key that last beat it, and the top bits of
-// that word. Of two that lost to the same key, the lower code comes first. So most matches compare two integers, with
-// no branch to mispredict, and a prefix that the keys share is read once for each row, not once for each match.
+// Each contender has a code: the column of two bytes in which its key first differs from the key that last beat it, and
+// that column's value. Of two that lost to the same key, the lower code comes first. So most matches compare two integers,
+// with no branch to mispredict, and a prefix that the keys share is read once for each row, not once for each match.
 import { firstDifference, WORD_BYTES } from '../../codec/key.ts';
 import { KEY_OFFSET, keySizeOf, type RowBuffer, type RowCursor, sizeOf } from '../rows/rows.ts';
 
-const VALUE_BITS = 24;
-/** A code has room for this many words of depth. Keys that agree for longer tie, and are then compared in full. */
-const MAX_CODED_WORDS = 127;
+const COLUMN_BYTES = 2;
+const VALUE_BITS = 8 * COLUMN_BYTES;
+/** A code has room for this many columns. Keys that agree for longer tie, and are then compared in full. */
+const MAX_COLUMNS = 2 ** (31 - VALUE_BITS) - 1;
 /** The code of a key that equals the one before it, as far as codes go. */
 const SAME = 0;
 
@@ -33,8 +34,10 @@ export function mergeByKey(cursors: readonly RowCursor[], out: RowBuffer, limitB
     out.append(cursor, row, next, 1);
     cursor.position = next;
     if (next === cursor.end || out.sizeBytes >= limitBytes) return;
-    const depth = firstDifference(view, row + KEY_OFFSET, view, next + KEY_OFFSET, 0, keySizeOf(view, next));
-    winner = replay(cursors, winner, codeAt(view, next, depth));
+    const keyBytes = keySizeOf(view, next);
+    const depth = firstDifference(view, row + KEY_OFFSET, view, next + KEY_OFFSET, 0, keyBytes);
+    const code = depth < keyBytes ? codeOf(wordOf(view, next, depth), wordOf(view, row, depth), depth) : SAME;
+    winner = replay(cursors, winner, code);
   }
 }
 
@@ -48,7 +51,7 @@ function replay(cursors: readonly RowCursor[], moved: number, movedCode: number)
     const rival = loserOf[match];
     const rivalCode = loserCodeOf[match];
     if (rivalCode === code) {
-      winner = breakTie(cursors, match, winner, rival, code);
+      winner = decide(cursors, match, winner, rival, depthOf(code));
       continue;
     }
     // All ones if the rival wins, and then the two change places.
@@ -71,25 +74,39 @@ function playAll(cursors: readonly RowCursor[], match: number): number {
   return decide(cursors, match, a, b, 0);
 }
 
-function breakTie(cursors: readonly RowCursor[], match: number, a: number, b: number, code: number): number {
-  return decide(cursors, match, a, b, (MAX_CODED_WORDS - (code >> VALUE_BITS)) * WORD_BYTES);
-}
-
 /** Plays a match by the keys, which agree for `sharedBytes`. It records the loser, and gives the winner. */
 function decide(cursors: readonly RowCursor[], match: number, a: number, b: number, sharedBytes: number): number {
   const { view: viewA, position: rowA } = cursors[a];
   const { view: viewB, position: rowB } = cursors[b];
   const keyBytes = keySizeOf(viewA, rowA);
   const depth = firstDifference(viewA, rowA + KEY_OFFSET, viewB, rowB + KEY_OFFSET, sharedBytes, keyBytes);
-  const isWonByA =
-    depth >= keyBytes ? a < b : viewA.getUint32(rowA + KEY_OFFSET + depth) < viewB.getUint32(rowB + KEY_OFFSET + depth);
-  losers[match] = isWonByA ? b : a;
-  loserCodes[match] = isWonByA ? codeAt(viewB, rowB, depth) : codeAt(viewA, rowA, depth);
-  return isWonByA ? a : b;
+  if (depth >= keyBytes) return recordLoser(match, a, b, a < b, SAME);
+  const wordA = wordOf(viewA, rowA, depth);
+  const wordB = wordOf(viewB, rowB, depth);
+  const isWonByA = wordA >>> 0 < wordB >>> 0;
+  return recordLoser(match, a, b, isWonByA, isWonByA ? codeOf(wordB, wordA, depth) : codeOf(wordA, wordB, depth));
 }
 
-function codeAt(view: DataView, row: number, depth: number): number {
-  const words = depth >> 2;
-  if (depth >= keySizeOf(view, row) || words >= MAX_CODED_WORDS) return SAME;
-  return ((MAX_CODED_WORDS - words) << VALUE_BITS) | (view.getInt32(row + KEY_OFFSET + depth) >>> (32 - VALUE_BITS));
+/** Gives the winner. */
+function recordLoser(match: number, a: number, b: number, isWonByA: boolean, loserCode: number): number {
+  const winner = b ^ ((a ^ b) & -Number(isWonByA));
+  losers[match] = a ^ b ^ winner;
+  loserCodes[match] = loserCode;
+  return winner;
+}
+
+function wordOf(view: DataView, row: number, depth: number): number {
+  return view.getInt32(row + KEY_OFFSET + depth);
+}
+
+/** The code of a key that first differs from an earlier one in its word at `depth`. */
+function codeOf(word: number, earlierWord: number, depth: number): number {
+  const sharedBits = Math.clz32(word ^ earlierWord) & VALUE_BITS;
+  const column = (depth >> 1) + (sharedBits >> 4);
+  return column < MAX_COLUMNS ? ((MAX_COLUMNS - column) << VALUE_BITS) | ((word << sharedBits) >>> VALUE_BITS) : SAME;
+}
+
+/** Keys with this code agree before the word at this depth. */
+function depthOf(code: number): number {
+  return ((MAX_COLUMNS - (code >> VALUE_BITS)) * COLUMN_BYTES) & -WORD_BYTES;
 }

@@ -40,7 +40,7 @@ async function* joinSorted<L, R>(
   /** The left rows of a key that goes on from one chunk to the next, which have to meet both. */
   let carried: RunSet | undefined;
   for await (const rows of rights.chunks()) {
-    const last = rows.rowAt(rows.count - 1);
+    const last = rows.lastRow();
     const toCarry = (await lastKeyGoesOn(rows, rights)) ? new Collection(operation, BY_KEY) : undefined;
     table.linkHashed(rows);
     for (const chunks of [carried?.chunks() ?? [], lefts.upTo(rows.view, last)]) {

@@ -5,6 +5,7 @@
 // The first three are little-endian words of 32 bits. Key and value are each padded with zeros to whole words. A row
 // refers to nothing around it, so it is moved, sorted and merged by copying, and is named by the offset of its start.
 import { Buffer } from 'node:buffer'; // The global is a getter, which a hot loop would call each time.
+import { copyShort, MAX_SHORT_BYTES } from '../../codec/copy-short.ts';
 import { firstDifference, hashKey, type Key, type KeyBytes, type KeyOutput, WORD_BYTES } from '../../codec/key.ts';
 import { decodeKey } from '../../codec/key-decoder.ts';
 import { copyBytes } from '../../core/bytes.ts';
@@ -15,8 +16,6 @@ const HASH_OFFSET = 4;
 const KEY_SIZE_OFFSET = 8;
 export const KEY_OFFSET = 12;
 
-/** From this size on, a call into Node is quicker than a loop. */
-const NATIVE_COPY_BYTES = 320;
 /** Offsets have 31 bits. */
 const MAX_BUFFER_BYTES = 2 * GIB - WORD_BYTES;
 const INITIAL_BYTES = KIB;
@@ -58,17 +57,10 @@ export function compareRows(viewA: DataView, a: number, viewB: DataView, b: numb
   return viewA.getUint32(a + KEY_OFFSET + offset) < viewB.getUint32(b + KEY_OFFSET + offset) ? -1 : 1;
 }
 
-/** Copies whole words. */
-export function copyWords(source: RowBytes, start: number, end: number, target: RowBytes, position: number): void {
-  if (end - start >= NATIVE_COPY_BYTES) {
-    copyBytes(source.bytes.subarray(start, end), target.bytes, position);
-    return;
-  }
-  const from = source.view;
-  const to = target.view;
-  for (let at = start, distance = position - start; at < end; at += WORD_BYTES) {
-    to.setInt32(at + distance, from.getInt32(at, true), true);
-  }
+/** Copies some rows, or the part of one that comes before its value. */
+export function copyRows(source: RowBytes, start: number, end: number, target: RowBytes, position: number): void {
+  if (end - start > MAX_SHORT_BYTES) copyBytes(source.bytes.subarray(start, end), target.bytes, position);
+  else if (end > start) copyShort(source.view, start, end, target.view, position);
 }
 
 export function viewOf(bytes: Buffer): DataView {
@@ -114,6 +106,10 @@ export class RowBuffer implements Rows, KeyOutput {
     return row;
   }
 
+  lastRow(): number {
+    return this.rowAt(this.count - 1);
+  }
+
   truncate(count: number): void {
     this.sizeBytes = this.rowAt(count);
     this.count = count;
@@ -127,7 +123,7 @@ export class RowBuffer implements Rows, KeyOutput {
   append(source: RowBytes, start: number, end: number, count: number): void {
     const position = this.sizeBytes;
     this.reserve(position + end - start);
-    copyWords(source, start, end, this, position);
+    copyRows(source, start, end, this, position);
     this.sizeBytes = position + end - start;
     this.count += count;
   }
@@ -146,7 +142,7 @@ export class RowBuffer implements Rows, KeyOutput {
   startRowLike(source: RowBytes, row: number): number {
     const keyEnd = valueStartOf(source.view, row);
     this.reserve(this.sizeBytes + keyEnd - row);
-    copyWords(source, row, keyEnd, this, this.sizeBytes);
+    copyRows(source, row, keyEnd, this, this.sizeBytes);
     return this.sizeBytes + keyEnd - row;
   }
 

@@ -178,3 +178,33 @@ describe.each([
     expect(await joined((n) => (n === 0 ? n : `${n}`), Number)).toEqual([[0, 0]]);
   });
 });
+
+describe('the left side of a join, once its first records have proved flat', () => {
+  const joinAfterFlat = async (last) => {
+    const lefts = generate(1001, (id) => (id < 1000 ? { id, note: `note ${id}` } : last));
+    return join(await openContext('16MB'), lefts, [0], { leftKey: () => 0, rightKey: () => 0 }).toArray();
+  };
+
+  test('is copied as it was, at every depth', async () => {
+    const row = { id: 0, note: null };
+    const notes = [];
+    const refilled = generate(2000, (id) => {
+      notes[0] = id;
+      return Object.assign(row, { id, note: id < 1500 ? `a long enough note ${id}` : notes });
+    });
+    const pairs = await join(await openContext('16MB'), refilled, [0], {
+      leftKey: () => 0,
+      rightKey: () => 0,
+    }).toArray();
+    const expected = range(2000, (id) => [{ id, note: id < 1500 ? `a long enough note ${id}` : [id] }, 0]);
+    expectSameInAnyOrder(pairs, expected);
+  });
+
+  test.each([
+    ['a function', { id: 0, note: () => {} }],
+    ['a symbol key', { id: 0, note: '', [Symbol('extra')]: 1 }],
+    ['an instance', Object.assign(new (class Row {})(), { id: 0, note: '' })],
+  ])('still refuses %s', async (_name, last) => {
+    await expect(joinAfterFlat(last)).rejects.toMatchObject({ code: 'ERR_UNSUPPORTED_VALUE' });
+  });
+});

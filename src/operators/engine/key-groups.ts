@@ -2,7 +2,7 @@
 // back to the first, and that is the only link that does not lead forwards.
 import { randomInt } from 'node:crypto';
 import { KIB } from '../../core/units.ts';
-import { hashKeyOf, hashOf, haveSameKey, type RowBuffer, sizeOf, valueStartOf } from '../rows/rows.ts';
+import { hashKeyOf, hashOf, haveSameKey, type RowBuffer, sizeOf } from '../rows/rows.ts';
 
 /** No row is shorter than 16 bytes, so this much of its offset tells it from the others. */
 export const ROW_SHIFT = 4;
@@ -14,6 +14,8 @@ export const GROUPED_SIZE_RATIO = 2;
 
 /** Larger tables are too large for the processor's cache. */
 const MAX_CACHED_BYTES = 512 * KIB;
+
+const CACHE_LINE_BYTES = 64;
 
 const NOTHING = new Int32Array(0);
 
@@ -33,8 +35,14 @@ export class KeyGroups {
   /** Set once the rows' own hashes have proved useless. */
   #seed: number | undefined;
 
+  /** Without any, the links need not be read, which in a large table would miss the cache. */
+  get #hasRepeats(): boolean {
+    return this.count < this.rows.count;
+  }
+
   /** The row after this one with the same key, or `NO_ROW`. */
   next(row: number): number {
+    if (!this.#hasRepeats) return NO_ROW;
     const next = this.#links[row >> ROW_SHIFT];
     return next > row ? next : NO_ROW;
   }
@@ -94,10 +102,11 @@ export class KeyGroups {
   }
 
   /** For each of the `probes`, the first row of the table that has its key, or `NO_ROW`. */
-  findAll({ view, count }: RowBuffer, found: Int32Array): void {
+  findAll(probes: RowBuffer, found: Int32Array): void {
+    const { view, count } = probes;
     const slots = this.#slots;
-    if (this.rows.sizeBytes > MAX_CACHED_BYTES) this.#prefetch(view, count, found);
-    const hasRepeats = this.count < this.rows.count;
+    if (this.rows.sizeBytes > MAX_CACHED_BYTES) this.#prefetch(probes, found);
+    const hasRepeats = this.#hasRepeats;
     for (let i = 0, row = 0; i < count; i++, row += sizeOf(view, row)) {
       const last = slots[this.#slotOf(view, row)];
       found[i] = hasRepeats && last !== NO_ROW ? this.#links[last >> ROW_SHIFT] : last;
@@ -105,8 +114,8 @@ export class KeyGroups {
   }
 
   /** Touches the slots of some probes, and then their rows, in loops that do so little that their cache misses overlap. */
-  #prefetch(view: DataView, count: number, scratch: Int32Array): void {
-    const own = this.rows.view;
+  #prefetch({ view, count }: RowBuffer, scratch: Int32Array): void {
+    const { view: own, sizeBytes } = this.rows;
     const slots = this.#slots;
     const mask = this.#mask;
     let touched = 0;
@@ -117,10 +126,10 @@ export class KeyGroups {
       while (slots[slot] !== NO_ROW && slots[slot + 1] !== scratch[i]) slot = (slot + 2) & mask;
       scratch[i] = Math.max(slots[slot], 0);
     }
-    const keyEnd = valueStartOf(view, 0);
-    const lastByte = this.rows.sizeBytes - 1;
+    const usualEnd = Math.min(sizeOf(own, 0), CACHE_LINE_BYTES) - 1;
     for (let i = 0; i < count; i++)
-      touched ^= own.getInt8(scratch[i]) ^ own.getInt8(Math.min(scratch[i] + keyEnd, lastByte));
+      touched ^= own.getInt8(scratch[i]) ^ own.getInt8(Math.min(scratch[i] + usualEnd, sizeBytes - 1));
+    if (this.#hasRepeats) for (let i = 0; i < count; i++) touched ^= this.#links[scratch[i] >> ROW_SHIFT];
     scratch[0] = touched;
   }
 

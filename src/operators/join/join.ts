@@ -12,8 +12,9 @@ import { BY_BUCKET, hashRows } from '../engine/bucket-order.ts';
 import { byHash, Collection } from '../engine/collection.ts';
 import { GROUPED_SIZE_RATIO, KeyGroups } from '../engine/key-groups.ts';
 import { checkOperatorOptions, Operation, type OperatorContext, type OperatorOptions } from '../operation.ts';
+import { FlatCopyCodec } from '../rows/flat-copy-codec.ts';
 import { codecFor, ReferenceCodec } from '../rows/reference-codec.ts';
-import { BATCH_RECORDS, CHUNK_BYTES, RowCodec } from '../rows/row-codec.ts';
+import { BATCH_RECORDS, CHUNK_BYTES } from '../rows/row-codec.ts';
 import { KEY_OFFSET, RowBuffer } from '../rows/rows.ts';
 import { KeyTypes } from './key-types.ts';
 import { JOIN_TYPES, type JoinType, Matcher, type Pair } from './matcher.ts';
@@ -74,7 +75,7 @@ export function join<L, R, J extends JoinType = 'inner'>(
     // Every probe of a large table misses the cache, which costs more than gathering a left side that is an array.
     const table = Array.isArray(left) && rights.sizeBytes > MAX_CACHED_TABLE_BYTES ? undefined : await tableOf(rights);
     if (table !== undefined) {
-      const leftCodec = leftInput.lifetime === 'kept' ? new ReferenceCodec<L>(context) : new RowCodec<L>(context);
+      const leftCodec = leftInput.lifetime === 'kept' ? new ReferenceCodec<L>(context) : new FlatCopyCodec<L>(context);
       const matcher = new Matcher(leftCodec, rightCodec, type);
       yield* joinStreaming(operation, leftInput, leftKey, table, matcher);
       KeyTypes.checkCanMatch(leftTypes, rightTypes);
@@ -126,7 +127,7 @@ async function* joinStreaming<L, R>(
     hashRows(rows, 0);
     yield* matcher.pairs(rows, table);
     rows.clear();
-    if (codec instanceof ReferenceCodec) codec.forget();
+    codec.forget();
   }
   rows.recycle();
 }

@@ -69,8 +69,7 @@ export class ReferenceCodec<V> extends RowCodec<V> {
     places[0] = found;
   }
 
-  /** Lets go of the records so far. Their rows must not be read again. */
-  forget(): void {
+  override forget(): void {
     this.#records.length = 0;
     this.#count = 0;
   }

@@ -59,6 +59,9 @@ export class RowCodec<V> {
   /** The same for a batch of rows from this one on. */
   prefetchFrom(_rows: Rows, _row: number): void {}
 
+  /** Says that the rows so far will not be read again. */
+  forget(): void {}
+
   /** Whether `count` records, with the values read since `startBatch` and `otherBytes`, make a batch. */
   fillsBatch(count: number, otherBytes = 0): boolean {
     return count >= BATCH_RECORDS || this.#reader.readBytes + otherBytes >= CHUNK_BYTES;

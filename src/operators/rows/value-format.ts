@@ -31,6 +31,8 @@ export const ValueTag = {
   Map: 17,
   /** The name of a type, and what that encoded the instance as. */
   Instance: 18,
+  /** The place of a copy on the heap. It is never stored. */
+  Copy: 19,
 } as const;
 
 export const LONG_LENGTH = 0xff;

@@ -171,3 +171,22 @@ test('the index of many partitions is in the block, and the master keeps little'
   );
   expect([head > 0, head + tail]).toEqual([true, all]);
 });
+
+test('a map keeps the results of a fold whose shapes first appear in the middle of its output', async () => {
+  const store = await openAudited();
+  const pairs = range(24_000).map((i) => [i % 12_000, { first: i }]);
+  const reduce = ({ first }) => ({ [`field${first % 2000 === 0 ? first : 0}`]: first });
+  const [partition] = await readPartitions(store, await shuffled([store], [pairs], { partitions: 1 }, { reduce }));
+  const expected = range(12_000).map((key) => [key, reduce({ first: key })]);
+  expectSame(byKey(partition), expected);
+});
+
+test('a map that folds keeps each key in its partition, around a key too frequent for a table', async () => {
+  const store = await openAudited({ memory: '1MB' });
+  const pairs = range(12_000).map((i) => [i % 4 === 0 ? -1 : i, i % 4 === 0 ? 'x'.repeat(200) : `${i}`]);
+  const reduce = (first) => first;
+  const shuffle = await shuffled([store], [pairs], { partitions: 50 }, { reduce });
+  const plain = await shuffled([store], [pairs], { partitions: 50 });
+  const partitions = await readPartitions(store, shuffle);
+  expect(partitions.map(asText)).toEqual((await readPartitions(store, plain, { reduce })).map(asText));
+});

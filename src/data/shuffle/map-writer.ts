@@ -124,16 +124,19 @@ export class MapWriter {
 
   async #writeRun(chunks: AsyncIterable<RowBuffer>): Promise<void> {
     const frames = this.#frames;
-    const shapes = this.#shapes.shapes.length > 0 ? Buffer.from(JSON.stringify(this.#shapes.list())) : undefined;
     let segment: [partition: number, sizeBytes: number] | undefined;
+    let toldShapes = 0;
     for await (const rows of chunks) {
       for (const [partition, start, end] of this.#cut(rows)) {
         const before = frames.position;
         if (segment?.[0] !== partition) {
           segment = [partition, 0];
           this.#segments.push(segment);
-          if (shapes !== undefined) frames.add(FrameKind.Shapes, shapes);
+          toldShapes = 0;
         }
+        // Even within a segment, the results of a fold may have new shapes.
+        if (toldShapes < this.#shapes.count) frames.add(FrameKind.Shapes, this.#shapes.toJson());
+        toldShapes = this.#shapes.count;
         frames.addRows(rows, start, end);
         segment[1] += frames.position - before;
         if (frames.isFull) await frames.flush();

@@ -115,6 +115,7 @@ export class ShapeTable {
   readonly shapes: Shape[] = [];
   readonly #root = new KeyPath();
   #freeBytes: number;
+  #json: Buffer | undefined;
 
   constructor(maxSignatureBytes = MAX_SIGNATURE_BYTES) {
     this.#freeBytes = maxSignatureBytes;
@@ -131,9 +132,14 @@ export class ShapeTable {
     return path !== undefined && path.shapeNumber >= 0 ? path.shapeNumber : this.#add(Object.keys(object));
   }
 
-  /** The keys of each shape, for `adopt`. */
-  list(): (readonly string[])[] {
-    return this.shapes.map((shape) => shape.keys);
+  get count(): number {
+    return this.shapes.length;
+  }
+
+  /** The keys of each shape, which `adopt` takes once they are parsed. */
+  toJson(): Buffer {
+    this.#json ??= Buffer.from(JSON.stringify(this.shapes.map((shape) => shape.keys)));
+    return this.#json;
   }
 
   /** Takes on another table's shapes under the same numbers. False if some number means another shape here. */
@@ -150,6 +156,7 @@ export class ShapeTable {
     const signature = JSON.stringify(keys);
     if (signature.length > this.#freeBytes) return -1;
     this.#freeBytes -= signature.length;
+    this.#json = undefined;
     const path = keys.reduce((before, key) => before.extend(key), this.#root);
     path.shapeNumber = this.shapes.push(Shape.of(keys, signature)) - 1;
     return path.shapeNumber;

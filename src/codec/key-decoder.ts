@@ -1,6 +1,7 @@
 import { corrupt } from './corrupt.ts';
-import { BIGINT_MARK, ESCAPE, type Key, type KeyBytes, SIGN_BIT, Tag, WORD_BYTES } from './key.ts';
+import { BIGINT_MARK, ESCAPE, isPlainAscii, type Key, type KeyBytes, SIGN_BIT, Tag, WORD_BYTES } from './key.ts';
 import { readLatin1 } from './latin1.ts';
+import { copyOut } from './small-buffers.ts';
 
 /** The first byte of U+D000 to U+DFFF, where the lone surrogates are that Node's UTF-8 decoder would replace. */
 const SURROGATE_LEAD = 0xed;
@@ -20,7 +21,7 @@ function readKey(keys: KeyBytes): Key {
   const tag = keys.bytes[position++];
   switch (tag) {
     case Tag.STRING:
-      return readString(keys.bytes);
+      return readString(keys);
     case Tag.NUMBER:
       if (keys.bytes[position + DOUBLE_BYTES] !== BIGINT_MARK) return readDouble(keys.view);
       position += DOUBLE_BYTES + 1;
@@ -28,7 +29,7 @@ function readKey(keys: KeyBytes): Key {
     case Tag.ARRAY:
       return readArray(keys);
     case Tag.BYTES:
-      return readBytes(keys.bytes);
+      return readBytes(keys);
     case Tag.DATE:
       return new Date(readDouble(keys.view));
     case Tag.NULL:
@@ -74,7 +75,16 @@ function readMagnitude({ bytes, view }: KeyBytes, mask: number): bigint {
   return BigInt(`0x${digits.toString()}`);
 }
 
-function readBytes(bytes: Buffer): Buffer {
+function readBytes({ bytes, view }: KeyBytes): Buffer {
+  const start = position;
+  let end = start;
+  while (bytes[end] > ESCAPE) end++;
+  if (bytes[end] === ESCAPE) return readEscaped(bytes);
+  position = end + 1;
+  return copyOut(bytes, view, start, end - start);
+}
+
+function readEscaped(bytes: Buffer): Buffer {
   let length = 0;
   for (let end = position; bytes[end] > Tag.END; end += bytes[end] === ESCAPE ? 2 : 1) length++;
   const content = Buffer.allocUnsafe(length);
@@ -87,13 +97,15 @@ function readBytes(bytes: Buffer): Buffer {
   return content;
 }
 
-function readString(bytes: Buffer): string {
+function readString({ bytes, view }: KeyBytes): string {
   const start = position;
   let end = start;
+  for (const last = bytes.length - WORD_BYTES; end <= last && isPlainAscii(view.getInt32(end, true)); )
+    end += WORD_BYTES;
   let allBits = 0;
   for (; bytes[end] > Tag.END; end++) {
     allBits |= bytes[end];
-    if (bytes[end] === ESCAPE || bytes[end] === SURROGATE_LEAD) return decodeCodePoints(readBytes(bytes));
+    if (bytes[end] === ESCAPE || bytes[end] === SURROGATE_LEAD) return decodeCodePoints(readEscaped(bytes));
   }
   position = end + 1;
   return allBits < 0x80 ? readLatin1(bytes, start, end - start) : bytes.toString(undefined, start, end);

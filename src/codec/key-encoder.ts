@@ -2,7 +2,7 @@
 import { isDate, isUint8Array } from 'node:util/types';
 import { BlockyardError, show } from '../core/errors.ts';
 import { MIB } from '../core/units.ts';
-import { BIGINT_MARK, ESCAPE, type KeyOutput, SIGN_BIT, Tag, WORD_BYTES } from './key.ts';
+import { BIGINT_MARK, ESCAPE, isPlainAscii, type KeyOutput, SIGN_BIT, Tag, WORD_BYTES } from './key.ts';
 
 /** Whether a key is in descending order, or whether each part of an array key is. */
 export type Direction = boolean | readonly boolean[];
@@ -212,13 +212,12 @@ function writeShortAscii(out: KeyOutput, start: number, text: string): number {
 function writePlainUtf8({ bytes, view }: KeyOutput, start: number, text: string): number {
   const sizeBytes = bytes.write(text, start);
   if (sizeBytes !== text.length) return NOT_PLAIN_UTF8.test(text) ? 0 : sizeBytes;
-  // It is ASCII, so taking 2 from each byte sets a top bit only if some byte is 0 or 1. The last word may overlap.
+  // The last word may overlap the one before it.
   const last = start + sizeBytes - WORD_BYTES;
-  let borrows = view.getInt32(last, true) - 0x0202_0202;
   for (let position = start; position < last; position += WORD_BYTES) {
-    borrows |= view.getInt32(position, true) - 0x0202_0202;
+    if (!isPlainAscii(view.getInt32(position, true))) return 0;
   }
-  return (borrows & 0x8080_8080) === 0 ? sizeBytes : 0;
+  return isPlainAscii(view.getInt32(last, true)) ? sizeBytes : 0;
 }
 
 function writeCodePoint(bytes: Buffer, start: number, codePoint: number): number {

@@ -68,10 +68,18 @@ export function firstDifference(
 /** A signed 32-bit hash. For a given `seed` it is the same in every process, and must stay so in every release. */
 export function hashKey(view: DataView, start: number, end: number, seed: number): number {
   let hash = seed;
-  for (let position = start; position < end; position += WORD_BYTES) {
-    hash = Math.imul(hash ^ view.getInt32(position, true), 0x85ebca6b);
-    hash = Math.imul(hash ^ (hash >>> 15), 0xc2b2ae35);
-    hash ^= hash >>> 16;
-  }
+  for (let position = start; position < end; position += WORD_BYTES) hash = hashWord(hash, view, position);
   return hash;
+}
+
+/** One step of `hashKey`. */
+export function hashWord(hashSoFar: number, view: DataView, position: number): number {
+  let hash = Math.imul(hashSoFar ^ view.getInt32(position, true), 0x85ebca6b);
+  hash = Math.imul(hash ^ (hash >>> 15), 0xc2b2ae35);
+  return hash ^ (hash >>> 16);
+}
+
+/** Whether four bytes are all ASCII that needs no escape. Taking 2 from each sets a top bit only if some byte is 0 or 1. */
+export function isPlainAscii(word: number): boolean {
+  return ((word | (word - 0x0202_0202)) & 0x8080_8080) === 0;
 }

@@ -1,27 +1,34 @@
 import { Buffer } from 'node:buffer';
+import { markAsUntransferable } from 'node:worker_threads';
+import { copyShort, MAX_SHORT_BYTES, MIN_SHORT_BYTES } from './copy-short.ts';
 
-/** Just small enough to come from Node's own pool, so that these Buffers behave as those of `allocUnsafe` do. */
-const SLAB_BYTES = 4088;
-/** Up to this size, a loop over words beats a call into Node. */
-const MAX_SMALL_BYTES = 256;
+/** As large as Node's own pool, so that one of these Buffers keeps no more alive than one from `allocUnsafe` does. */
+const SLAB_BYTES = 8192;
 
-let slab = Buffer.alloc(0);
-let slabView = new DataView(slab.buffer);
+/** What `subarray` makes a Buffer with, after calls that cost as much again. */
+const BufferView = (Buffer as unknown as { [Symbol.species]: BufferViewClass })[Symbol.species];
+type BufferViewClass = new (memory: ArrayBufferLike, start: number, length: number) => Buffer;
+
+let slab = new ArrayBuffer(0);
+let slabView = new DataView(slab);
 let usedBytes = SLAB_BYTES;
 
 /** A Buffer of its own with the bytes from `start`. */
 export function copyOut(bytes: Buffer, view: DataView, start: number, length: number): Buffer {
-  if (length > MAX_SMALL_BYTES) return Buffer.from(bytes.subarray(start, start + length));
-  if (usedBytes + length > SLAB_BYTES) {
-    slab = Buffer.allocUnsafe(SLAB_BYTES);
-    slabView = new DataView(slab.buffer, slab.byteOffset, SLAB_BYTES);
-    usedBytes = 0;
-  }
+  if (length > MAX_SHORT_BYTES) return Buffer.from(bytes.subarray(start, start + length));
+  if (usedBytes + length >= SLAB_BYTES) startSlab();
   const target = slabView;
   const position = usedBytes;
-  let i = 0;
-  for (; i + 4 <= length; i += 4) target.setInt32(position + i, view.getInt32(start + i, true), true);
-  for (; i < length; i++) target.setUint8(position + i, view.getUint8(start + i));
+  if (length >= MIN_SHORT_BYTES) copyShort(view, start, start + length, target, position);
+  else for (let i = 0; i < length; i++) target.setUint8(position + i, view.getUint8(start + i));
   usedBytes = (position + length + 7) & -8;
-  return slab.subarray(position, position + length);
+  return new BufferView(slab, position, length);
+}
+
+function startSlab(): void {
+  slab = Buffer.allocUnsafeSlow(SLAB_BYTES).buffer;
+  // Transferring one Buffer's memory must not empty its neighbours.
+  markAsUntransferable(slab);
+  slabView = new DataView(slab);
+  usedBytes = 0;
 }

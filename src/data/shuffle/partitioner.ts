@@ -54,9 +54,11 @@ export class HashPartitioner extends Partitioner {
     this.order = new BucketOrder(Math.max(this.#bits, BUCKET_BITS));
   }
 
-  hash({ view, sizeBytes }: RowBuffer, start: number): void {
+  hash(rows: RowBuffer, start: number): void {
+    const { view, sizeBytes } = rows;
+    hashRows(rows, start, PARTITION_SEED);
     for (let row = start; row < sizeBytes; row += sizeOf(view, row)) {
-      const hash = hashKeyOf(view, row, PARTITION_SEED);
+      const hash = hashOf(view, row);
       this.setPartition(view, row, (hash >>> 1) % this.#partitions, hash);
     }
   }

@@ -1,15 +1,18 @@
 // Rows by the top bits of their hash. That brings equal keys near each other without comparing any, in buckets that
 // are small enough to be finished in the processor's cache.
 import { randomInt } from 'node:crypto';
+import { hashKey, hashWord, WORD_BYTES } from '../../codec/key.ts';
 import {
   copyRows,
-  hashKeyOf,
   hashOf,
+  KEY_OFFSET,
+  keySizeOf,
   type RowBuffer,
   type RowBytes,
   type RowCursor,
   setHash,
   sizeOf,
+  valueStartOf,
 } from '../rows/rows.ts';
 import type { RowOrder } from './row-order.ts';
 
@@ -23,9 +26,27 @@ const SEED = randomInt(2 ** 30);
 /** Arranging is synchronous, so all orders share this. */
 let bucketStarts = new Int32Array(0);
 
-/** Gives the rows from `start` on their hashes. A loop that does nothing else lets the processor work on several. */
+/** Gives the rows from `start` on their hashes. */
 export function hashRows({ view, sizeBytes }: RowBuffer, start: number, seed = SEED): void {
-  for (let row = start; row < sizeBytes; row += sizeOf(view, row)) setHash(view, row, hashKeyOf(view, row, seed));
+  for (let row = start; row < sizeBytes; ) {
+    const next = row + sizeOf(view, row);
+    const partner = next < sizeBytes ? next : row;
+    hashPair(view, row, partner, seed);
+    row = partner + sizeOf(view, partner);
+  }
+}
+
+/** Each step of a hash waits for the one before, so two keys side by side take little longer than one. */
+function hashPair(view: DataView, a: number, b: number, seed: number): void {
+  const sharedEnd = KEY_OFFSET + Math.min(keySizeOf(view, a), keySizeOf(view, b));
+  let hashA = seed;
+  let hashB = seed;
+  for (let offset = KEY_OFFSET; offset < sharedEnd; offset += WORD_BYTES) {
+    hashA = hashWord(hashA, view, a + offset);
+    hashB = hashWord(hashB, view, b + offset);
+  }
+  setHash(view, a, hashKey(view, a + sharedEnd, valueStartOf(view, a), hashA));
+  setHash(view, b, hashKey(view, b + sharedEnd, valueStartOf(view, b), hashB));
 }
 
 export class BucketOrder implements RowOrder {

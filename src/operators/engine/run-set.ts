@@ -71,16 +71,8 @@ export class RunSet<Order extends RowOrder = RowOrder> extends MemoryConsumer {
   /** Runs `step` on the cursors of the unfinished runs, none of which is at its end. */
   async withCursors<T>(step: (cursors: readonly RowCursor[]) => T): Promise<T> {
     this.divertSpill = undefined;
-    for (;;) {
-      if (this.#spilling !== undefined) await this.#spilling;
-      this.throwIfUnusable();
-      if (this.#stored.length > 0) await this.#openStored();
-      else if (this.#readers.some((reader) => reader.cursor.isAtEnd)) this.#readers = await refill(this.#readers);
-      else if (this.#spilling === undefined) break;
-    }
-    const cursors = this.#readers.map((reader) => reader.cursor);
-    for (const { cursor } of this.#pages) if (!cursor.isAtEnd) cursors.push(cursor);
-    return step(cursors);
+    while (!this.#isReady()) await this.#getReady();
+    return step(unfinished(this.#readers, this.#pages));
   }
 
   /** Appends the next rows to `out` until it holds `limitBytes`. False if they ran out first. */
@@ -116,6 +108,19 @@ export class RunSet<Order extends RowOrder = RowOrder> extends MemoryConsumer {
     super.throwIfUnusable();
   }
 
+  #isReady(): boolean {
+    if (this.#spilling !== undefined) return false;
+    this.throwIfUnusable();
+    return this.#stored.length === 0 && !this.#readers.some(({ cursor }) => cursor.isAtEnd);
+  }
+
+  /** Takes one step towards `isReady`. */
+  async #getReady(): Promise<void> {
+    if (this.#spilling !== undefined) await this.#spilling;
+    else if (this.#stored.length > 0) await this.#openStored();
+    else this.#readers = await refill(this.#readers);
+  }
+
   #spillPages(): Promise<void> {
     this.#spilling = this.#writePages()
       .catch((error) => this.#operation.stop(error))
@@ -127,12 +132,12 @@ export class RunSet<Order extends RowOrder = RowOrder> extends MemoryConsumer {
 
   async #writePages(): Promise<void> {
     const pages = this.#pages.splice(0);
-    let cursors = pages.map(({ cursor }) => cursor).filter((cursor) => !cursor.isAtEnd);
+    let cursors = unfinished(pages);
     const chunks = chunksFrom((out) => {
       this.throwIfUnusable();
       while (cursors.length > 0 && out.sizeBytes < CHUNK_BYTES) {
         this.order.merge(cursors, out, CHUNK_BYTES);
-        cursors = cursors.filter((cursor) => !cursor.isAtEnd);
+        cursors = unfinished(pages);
       }
       return cursors.length > 0;
     });
@@ -180,6 +185,13 @@ interface RunReader {
 }
 
 const NO_ROWS = Buffer.alloc(0);
+
+/** The cursors that are not at their end. Arrays that are all made alike spare V8 from compiling the merge again. */
+function unfinished(...lists: (readonly { readonly cursor: RowCursor }[])[]): RowCursor[] {
+  const cursors: RowCursor[] = [];
+  for (const runs of lists) for (const { cursor } of runs) if (!cursor.isAtEnd) cursors.push(cursor);
+  return cursors;
+}
 
 /** A reader holds a window, the start of a frame that the window before it cut, and the window after it. */
 function readerBytes(run: StoredRun, windowBytes: number): number {

@@ -27,6 +27,8 @@ export class ValueWriter implements FieldWriter {
   #start = 0;
   /** Set by the first part of a value that has no form here. What has been written of the value is then dropped. */
   #needsGeneral = false;
+  /** Once set, lone numbers are all doubles: a mix of forms is a branch that no later step can predict. */
+  #hasMetDouble = false;
 
   constructor(serializers: SerializerManager, shapes: ShapeTable) {
     this.#serializers = serializers;
@@ -37,7 +39,7 @@ export class ValueWriter implements FieldWriter {
   write(out: RowBuffer, start: number, value: unknown): number {
     this.#out = out;
     if (this.#serializers.isBuiltIn) {
-      if (typeof value === 'number') return this.number(start, value);
+      if (typeof value === 'number') return this.#loneNumber(start, value);
       this.#start = start;
       this.#needsGeneral = false;
       const end = this.any(start, value, 0);
@@ -60,10 +62,20 @@ export class ValueWriter implements FieldWriter {
   }
 
   number(position: number, value: number): number {
-    if ((value | 0) === value && !Object.is(value, -0)) {
-      this.#scalar(position, ValueTag.Int32).setInt32(position + 1, value, true);
-      return position + 5;
-    }
+    return isInt32(value) ? this.#int32(position, value) : this.#double(position, value);
+  }
+
+  #loneNumber(position: number, value: number): number {
+    this.#hasMetDouble ||= !isInt32(value);
+    return this.#hasMetDouble ? this.#double(position, value) : this.#int32(position, value);
+  }
+
+  #int32(position: number, value: number): number {
+    this.#scalar(position, ValueTag.Int32).setInt32(position + 1, value, true);
+    return position + 5;
+  }
+
+  #double(position: number, value: number): number {
     this.#scalar(position, ValueTag.Double).setFloat64(position + 1, value, true);
     return position + SCALAR_BYTES;
   }
@@ -208,4 +220,8 @@ export class ValueWriter implements FieldWriter {
     this.#needsGeneral = true;
     return position;
   }
+}
+
+function isInt32(value: number): boolean {
+  return (value | 0) === value && !Object.is(value, -0);
 }

@@ -15,6 +15,11 @@ export interface Compression {
   decompress(bytes: Uint8Array, sizeBytes: number): Uint8Array;
 }
 
+interface Codec extends Compression {
+  /** `compress` in the thread pool. Decompressing is too quick to gain by that. */
+  compressAsync?(bytes: Uint8Array): Promise<Uint8Array>;
+}
+
 /** What `node:zlib` has from Node 22.15. */
 interface Zstd {
   zstdCompressSync(bytes: Uint8Array): Buffer;
@@ -31,11 +36,12 @@ function checkSize(actualBytes: number, sizeBytes: number): void {
   if (actualBytes !== sizeBytes) throw corrupt(`they expand to ${actualBytes} bytes instead of ${sizeBytes}`);
 }
 
-function lz4Compression(): Compression {
+function lz4Compression(): Codec {
   const lz4 = loadLz4();
   return {
     name: 'lz4',
     compress: (bytes) => lz4.compressSync(asBuffer(bytes)),
+    compressAsync: (bytes) => lz4.compress(bytes),
     decompress(bytes, sizeBytes) {
       checkSize(asBuffer(bytes).readUInt32LE(0), sizeBytes);
       return lz4.uncompressSync(bytes);
@@ -43,11 +49,12 @@ function lz4Compression(): Compression {
   };
 }
 
-function snappyCompression(): Compression {
+function snappyCompression(): Codec {
   const snappy = loadSnappy();
   return {
     name: 'snappy',
     compress: (bytes) => snappy.compressSync(bytes),
+    compressAsync: (bytes) => snappy.compress(bytes),
     decompress(bytes, sizeBytes) {
       let declaredBytes = 0;
       for (let i = 0; i === 0 || bytes[i - 1] >= 0x80; i++) declaredBytes += (bytes[i] & 0x7f) * 0x80 ** i;
@@ -84,9 +91,9 @@ function isolated(custom: Compression): Compression {
 const BUILT_IN_NAMES = ['lz4', 'snappy', 'zstd'] as const;
 const LOADERS = [lz4Compression, snappyCompression, zstdCompression];
 const CUSTOM = 0xff;
-const loaded: Compression[] = [];
+const loaded: Codec[] = [];
 
-function builtIn(id: number): Compression {
+function builtIn(id: number): Codec {
   if (LOADERS[id] === undefined) throw corrupt('their compression is unknown');
   try {
     loaded[id] ??= LOADERS[id]();
@@ -121,11 +128,14 @@ export class Compressor {
 
   /** Fresh bytes that name their compression, or `undefined` if it is off or would not pay. */
   compress(bytes: Uint8Array): Uint8Array | undefined {
-    if (!this.isEnabled || bytes.length < MIN_INPUT_BYTES) return undefined;
-    const compression = this.#custom ?? builtIn(this.#header[0]);
-    const body = compression.compress(bytes);
-    const isWorthIt = this.#header.length + body.length <= bytes.length * MAX_RATIO;
-    return isWorthIt ? Buffer.concat([this.#header, body]) : undefined;
+    const codec = this.#codecFor(bytes);
+    return codec && this.#labelIfWorthIt(codec.compress(bytes), bytes);
+  }
+
+  /** `compress`, in the thread pool if the compression can work there. */
+  async compressAsync(bytes: Uint8Array): Promise<Uint8Array | undefined> {
+    const codec = this.#codecFor(bytes);
+    return codec?.compressAsync ? this.#labelIfWorthIt(await codec.compressAsync(bytes), bytes) : this.compress(bytes);
   }
 
   /** The `sizeBytes` original bytes, in memory of their own. */
@@ -140,5 +150,15 @@ export class Compressor {
     } catch (error) {
       throw error instanceof BlockyardError ? error : corrupt(`${compression.name} rejects them`, error);
     }
+  }
+
+  #codecFor(bytes: Uint8Array): Codec | undefined {
+    if (!this.isEnabled || bytes.length < MIN_INPUT_BYTES) return undefined;
+    return this.#custom ?? builtIn(this.#header[0]);
+  }
+
+  #labelIfWorthIt(body: Uint8Array, original: Uint8Array): Uint8Array | undefined {
+    const isWorthIt = this.#header.length + body.length <= original.length * MAX_RATIO;
+    return isWorthIt ? Buffer.concat([this.#header, body]) : undefined;
   }
 }

@@ -6,7 +6,7 @@ import { BlockyardError } from '../../../../core/errors.ts';
 import type { SpillWriter } from '../../../../core/spill.ts';
 import type { DiskBlockManager } from '../disk-block-manager.ts';
 import { throwCoded, totalBytes } from '../io.ts';
-import { BlockFile, CHUNK_BYTES, chunksPerCall, pack, TABLE_ENTRY_BYTES } from './block-file.ts';
+import { BlockFile, CHUNK_BYTES, chunksPerCall, TABLE_ENTRY_BYTES } from './block-file.ts';
 import type { DiskFile } from './disk-file.ts';
 
 export interface BlockFileOptions {
@@ -116,9 +116,10 @@ export class BlockFileWriter implements SpillWriter {
     this.#sizeBytes += bytes.length;
   }
 
-  #appendChunks(chunks: Uint8Array[]): Promise<void> {
+  async #appendChunks(chunks: Uint8Array[]): Promise<void> {
     if (this.#storedLengths === undefined) return this.#append(chunks);
-    const packed = chunks.map((chunk) => pack(this.#disk, chunk));
+    const { compressor } = this.#disk;
+    const packed = await Promise.all(chunks.map(async (chunk) => (await compressor.compressAsync(chunk)) ?? chunk));
     this.#storedLengths.push(...packed.map((piece) => piece.length));
     this.#isCompressed ||= totalBytes(packed) < totalBytes(chunks);
     return this.#append(packed);

@@ -280,7 +280,7 @@ export class CopyStore {
       disk: disk.stats(),
       ...(this.bucket && { bucket: this.bucket.stats() }),
       blocks: table.blockCount,
-      indexBytes: table.sizeBytes + memory.arena.tableBytes + disk.indexBytes + (this.journalIndex?.indexBytes ?? 0),
+      indexBytes: table.sizeBytes + memory.indexBytes + disk.indexBytes + (this.journalIndex?.indexBytes ?? 0),
       locks: table.holdCount + locks.size,
       ...counters,
       memoryHits: counters.memoryHits + table.threadHits,

@@ -13,6 +13,10 @@ export class EvictionHistory {
     return this.#slots.length === 0;
   }
 
+  get sizeBytes(): number {
+    return this.#slots.byteLength;
+  }
+
   /** `state` must not be 0. The table grows, and starts afresh, when `cachedBlocks` has outgrown it. */
   remember(hash: number, state: number, cachedBlocks: number): void {
     const wantedSlots = Math.max(MIN_SLOTS, cachedBlocks * SLOTS_PER_BLOCK);

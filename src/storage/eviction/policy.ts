@@ -96,6 +96,10 @@ export class EvictionPolicy {
     this.#uncontestedBytes = capacityBytes * MAIN_SHARE;
   }
 
+  get historyBytes(): number {
+    return this.#history.sizeBytes;
+  }
+
   /** Links a block that has come into memory. */
   add(row: Row): void {
     this.#table.setUsage(row, this.#tick());

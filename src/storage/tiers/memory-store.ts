@@ -82,6 +82,11 @@ export class MemoryStore implements Tier {
     return this.has(row) && levelOf(this.#table.traitsOf(row)).useMemory ? IN_MEMORY : 0;
   }
 
+  /** What it takes to know where blocks are in memory, and which have left it lately. */
+  get indexBytes(): number {
+    return this.arena.tableBytes + this.#offHeapPolicy.historyBytes + this.#heapPolicy.historyBytes;
+  }
+
   policyOf(pool: MemoryPool): EvictionPolicy {
     return pool === this.manager.heap ? this.#heapPolicy : this.#offHeapPolicy;
   }

@@ -154,7 +154,7 @@ class InChunk implements Parked {
 
   #take(): Buffer {
     try {
-      return this.#chunk.read().subarray(this.#offset, this.#offset + this.sizeBytes);
+      return this.#chunk.read(this.#offset, this.#offset + this.sizeBytes);
     } finally {
       this.discard();
     }
@@ -163,7 +163,7 @@ class InChunk implements Parked {
 
 /** The small contents of several puts: in a buffer while it is being filled, and then in a file. */
 class Chunk {
-  #place: Buffer | StoredChunk = Buffer.allocUnsafe(CHUNK_BYTES);
+  #place: Buffer | StoredChunk = transitBuffers.borrow(CHUNK_BYTES);
   #filledBytes = 0;
   #references = 0;
 
@@ -179,12 +179,17 @@ class Chunk {
     return offset;
   }
 
+  /** Ends the filling. */
   moveTo(files: BacklogFiles): void {
-    if (this.#references > 0) this.#place = files.write(this.read().subarray(0, this.#filledBytes));
+    const buffer = this.#place as Buffer;
+    if (this.#references > 0) this.#place = files.write(buffer.subarray(0, this.#filledBytes));
+    transitBuffers.giveBack(buffer);
   }
 
-  read(): Buffer {
-    return Buffer.isBuffer(this.#place) ? this.#place : this.#place.read();
+  read(start: number, end: number): Buffer {
+    const place = this.#place;
+    // A copy, since the buffer goes on to another chunk.
+    return Buffer.isBuffer(place) ? Buffer.from(place.subarray(start, end)) : place.read().subarray(start, end);
   }
 
   retain(): this {

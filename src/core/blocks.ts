@@ -168,6 +168,8 @@ export interface Blocks {
  * A `changeId` is one that the caller has leased from a `Session`, which can then tell what the removal did.
  */
 export interface Directory {
+  /** A shortcut for `has`: true if the block is seen to be there without asking. */
+  isResident?(key: BlockKey): boolean;
   status(key: BlockKey, signal?: AbortSignal): MaybePromise<BlockStatus | undefined>;
   list(query: BlockQuery, signal?: AbortSignal): AsyncIterable<BlockStatus[]>;
   remove(key: BlockKey, signal?: AbortSignal, changeId?: number): MaybePromise<boolean>;

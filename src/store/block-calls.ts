@@ -94,7 +94,10 @@ export function values(context: CallContext, id: string | BlockId, options: Wait
 }
 
 export function has(context: CallContext, id: string | BlockId, options: WaitOptions) {
-  return andThen(statusOf(context, keyOf(id), signalOf('has', options)), (found) => found !== undefined);
+  const key = keyOf(id);
+  const signal = signalOf('has', options);
+  if (context.scheduler.mayStart(key, 'read') && context.blocks.directory.isResident?.(key)) return true;
+  return andThen(statusOf(context, key, signal), (found) => found !== undefined);
 }
 
 export function status(context: CallContext, id: string | BlockId, options: WaitOptions) {

@@ -36,8 +36,9 @@ async function startCaller(store) {
 }
 
 const get = (id: string) => ({ method: 'get', args: [id] });
+const has = (id: string) => ({ method: 'has', args: [id] });
 
-test('get and getMany need no message for blocks in memory, and are counted', async () => {
+test('get, getMany and has need no message for blocks in memory, and are counted', async () => {
   const store = await openAudited({ dir: tempDir() });
   const call = await startCaller(store);
   const values = { text: 'héllo', object: { at: new Date(0) }, '\0é🌍': new Float64Array([1.5]), null: null };
@@ -49,6 +50,8 @@ test('get and getMany need no message for blocks in memory, and are counted', as
   expect(await call(get('text'))).toEqual({ value: 'héllo', neededOwner: false });
   const getMany = { method: 'getMany', args: [Object.keys(values)] };
   expect(await call(getMany)).toEqual({ value: Object.values(values), neededOwner: false });
+  expect(await call(has('text'))).toEqual({ value: true, neededOwner: false });
+  expect(await call(has('on disk'), BRIEF_MS)).toEqual({ value: true, neededOwner: true });
   expect(await call(get('on disk'), BRIEF_MS)).toEqual({ value: 1, neededOwner: true });
   expect(await store.stats()).toMatchObject({ memoryHits: 5, diskHits: 1 });
 });
@@ -59,6 +62,8 @@ test('a thread leaves a block that has expired, or been removed, to the owner, a
   for (const id of ['kept', 'removed']) await store.put(id, id, { ttl: '1h' });
   await store.remove('removed');
   expect(await call(get('kept'))).toEqual({ value: 'kept', neededOwner: false });
+  expect(await call(has('removed'), BRIEF_MS)).toEqual({ value: false, neededOwner: true });
+  expect(await call({ ...has('kept'), aheadMs: HOUR_MS }, BRIEF_MS)).toMatchObject({ neededOwner: true });
   expect(await call({ ...get('kept'), aheadMs: HOUR_MS }, BRIEF_MS)).toMatchObject({ neededOwner: true });
   expect(await call(get('removed'), BRIEF_MS)).toEqual({ value: undefined, neededOwner: true });
   await store.close();

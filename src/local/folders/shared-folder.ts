@@ -136,5 +136,5 @@ function serializedBlocks(current: () => Blocks): Blocks {
 }
 
 function forwardingDirectory(current: () => Directory): Directory {
-  return new Proxy({} as Directory, { get: (_, name: keyof Directory) => current()[name].bind(current()) });
+  return new Proxy({} as Directory, { get: (_, name: keyof Directory) => current()[name]?.bind(current()) });
 }

@@ -28,7 +28,9 @@ export class ThreadBlocks extends RemoteBlockWrites implements Blocks {
     this.#table = table;
     this.#published.publishAs(nodeId);
     const link = fixedLink(connection);
-    this.directory = new RemoteDirectory(link);
+    this.directory = Object.assign(new RemoteDirectory(link), {
+      isResident: (key: BlockKey) => table?.has(key) === true,
+    });
     this.#opens = new BatchedOpens(link, (key, block) => new SharedReader(transfers, table, key, block));
   }
 

@@ -119,6 +119,18 @@ export class TableReader {
     return isInArena && this.#isUnchanged(row, stamp, moves);
   }
 
+  /** Whether the key's block is in memory. If not, only the owner knows whether there is one. */
+  has(key: BlockKey): boolean {
+    if (Atomics.load(this.#words, IS_SUSPENDED) !== 0) return false;
+    this.#key.setText(key);
+    do {
+      const row = this.#findRow();
+      const stamp = this.#stampOf(row);
+      if (stamp !== 0 && this.#isLiveEntry(row)) return this.#hasStamp(row, stamp);
+    } while (this.#renewViews());
+    return false;
+  }
+
   #findRow(): Row {
     return rowAt(this.#slots, findSlot(this.#slots, this.#words, this.#keys, this.#key));
   }
@@ -129,16 +141,22 @@ export class TableReader {
     return isInView ? Atomics.load(this.#words, row * ROW_WORDS + STAMP) : 0;
   }
 
+  /** Whether the row is that of the key that was asked for, and has not expired. */
+  #isLiveEntry(row: Row): boolean {
+    const words = this.#words;
+    const at = row * ROW_WORDS;
+    const isAsLong = ((words[at + FLAGS] >> KEY_LENGTH_SHIFT) & KEY_LENGTH_MASK) === this.#key.lengthBytes;
+    if (!isAsLong || !this.#key.equals(this.#keys, words[at + KEY])) return false;
+    const expiresAt = this.#doubles[row * ROW_DOUBLES + EXPIRES_AT];
+    return expiresAt === 0 || expiresAt > this.#clock.now();
+  }
+
   /** The owner may be reusing the row, so any field may be nonsense, which must do no harm before it is found out. */
   #copy(row: Row): CopiedBlock | undefined {
     const words = this.#words;
     const at = row * ROW_WORDS;
-    const flags = words[at + FLAGS];
-    const isAsLong = ((flags >> KEY_LENGTH_SHIFT) & KEY_LENGTH_MASK) === this.#key.lengthBytes;
-    if (!isAsLong || !this.#key.equals(this.#keys, words[at + KEY])) return undefined;
-    const expiresAt = this.#doubles[row * ROW_DOUBLES + EXPIRES_AT];
-    if (expiresAt !== 0 && expiresAt <= this.#clock.now()) return undefined;
-    const encoding = encodingOf(flags);
+    if (!this.#isLiveEntry(row)) return undefined;
+    const encoding = encodingOf(words[at + FLAGS]);
     const sizeBytes = this.#doubles[row * ROW_DOUBLES + SIZE];
     const offset = this.#offsets[words[at + EXTENT]];
     const isInArena = sizeBytes <= MAX_BLOCK_BYTES && offset + sizeBytes <= this.#arena.byteLength;
@@ -148,10 +166,13 @@ export class TableReader {
     return { encoding, bytes };
   }
 
-  /** Adding zero, unlike a load, keeps the processor from putting off the copy's reads until afterwards. */
   #isUnchanged(row: Row, stamp: number, moves: number): boolean {
-    const isSameVersion = Atomics.add(this.#words, row * ROW_WORDS + STAMP, 0) === stamp;
-    return isSameVersion && (moves & 1) === 0 && this.#extents.moves === moves;
+    return this.#hasStamp(row, stamp) && (moves & 1) === 0 && this.#extents.moves === moves;
+  }
+
+  /** Adding zero, unlike a load, keeps the processor from putting off earlier reads until afterwards. */
+  #hasStamp(row: Row, stamp: number): boolean {
+    return Atomics.add(this.#words, row * ROW_WORDS + STAMP, 0) === stamp;
   }
 
   #countHit(row: Row): void {

@@ -40,6 +40,17 @@ export class FrameReader {
     return this.#position === this.#end;
   }
 
+  /** Where the next frame starts. */
+  get position(): number {
+    return this.#position;
+  }
+
+  /** The length of the next frame, or `undefined` if `fill` must be awaited first. */
+  get nextLength(): number | undefined {
+    const header = this.#peek(FRAME_HEADER_BYTES);
+    return header && frameLength(header);
+  }
+
   /** What `decode` makes of each frame, whose bytes it must not keep. The reader is closed at the end. */
   async *map<T>(decode: (frame: Buffer) => T): AsyncGenerator<T> {
     try {
@@ -71,8 +82,8 @@ export class FrameReader {
 
   /** The next frame, good until the next `await`, or `undefined` if `fill` must be awaited first. */
   next(): Buffer | undefined {
-    const header = this.#peek(FRAME_HEADER_BYTES);
-    const frame = header && this.#peek(frameLength(header));
+    const length = this.nextLength;
+    const frame = length === undefined ? undefined : this.#peek(length);
     if (frame === undefined) return undefined;
     this.#position += frame.length;
     this.#ahead = this.#ahead.subarray(frame.length);

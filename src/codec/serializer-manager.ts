@@ -6,13 +6,14 @@ import { type Binary, rawBytesOf } from '../core/values/built-ins.ts';
 import type { Snapshots } from '../core/values/snapshots.ts';
 import { Compressor } from './compression.ts';
 import { corrupt } from './corrupt.ts';
+import { driveExcerpts } from './excerpts.ts';
 import { FRAME_HEADER_BYTES, FrameReader, frameLength } from './frames.ts';
 import { afterLabel } from './plugin.ts';
 import { SerializedSnapshots, UserSerializer } from './user-serializer.ts';
 import { wrapBytes } from './values/binary.ts';
 import { Checker } from './values/check-value.ts';
 import { Encoder } from './values/encoder.ts';
-import { MAX_VALUE_BYTES } from './values/format.ts';
+import { Layout, MAX_VALUE_BYTES } from './values/format.ts';
 import { encodingOf } from './values/kinds.ts';
 import { readRecords, readTable, readValue, readValues, writeRecords, writeValue } from './values/payload.ts';
 import { StorableSnapshots } from './values/storable-snapshots.ts';
@@ -23,8 +24,6 @@ import { Types } from './values/types.ts';
 export type { Serializer } from './user-serializer.ts';
 export type { CustomType } from './values/types.ts';
 
-/** The first byte of a stored value or of a frame's body. These numbers are stored on disk: only append. */
-const Layout = { Value: 1, Columns: 2, Rows: 3, Serialized: 4, Compressed: 5 } as const;
 /** The layout, and the length before compression. */
 const COMPRESSED_HEADER_BYTES = 5;
 
@@ -168,7 +167,7 @@ export class SerializerManager {
 
   /** Gives `sink` some fields of each frame, and yields at each pause. The caller still has to release the buffer. */
   readTables(buffer: ManagedBuffer, reader: TableReader, sink: TableSink): AsyncGenerator<void> {
-    return new FrameReader(buffer, 0, buffer.sizeBytes).drive((frame) => {
+    return driveExcerpts(buffer, reader.names, (frame) => {
       const body = this.#decompress(frame.subarray(FRAME_HEADER_BYTES));
       if (body[0] === Layout.Columns) return readTable(this.types, body, 1, reader, sink);
       return sink(tableOf(this.#readBody(body), reader.names));

@@ -2,6 +2,15 @@ import assert from 'node:assert';
 import type { MaybePromise } from './async/async.ts';
 import { copyBytes } from './bytes.ts';
 
+/** Frames of records, from which fields that their reader does not want have been left out. */
+export interface Excerpt {
+  /** Good until `release`. */
+  readonly frames: Buffer;
+  /** The position in the whole buffer after the last of them. */
+  readonly end: number;
+  release(): void;
+}
+
 /** Immutable bytes, wherever they are. It starts with one reference, and is disposed of when the last is released. */
 export abstract class ManagedBuffer {
   #references = 1;
@@ -13,6 +22,11 @@ export abstract class ManagedBuffer {
 
   /** The bytes with no copy, if they are in one piece in memory. The view is good only until the next `await`. */
   peek(_position: number, _length: number): Buffer | undefined {
+    return undefined;
+  }
+
+  /** Some frames of records from `position` on, with at least these fields. Only bytes that would travel offer this. */
+  readExcerpt(_position: number, _names: readonly string[]): MaybePromise<Excerpt | undefined> {
     return undefined;
   }
 

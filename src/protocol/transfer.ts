@@ -25,6 +25,8 @@ export const modeOfRead = (request: ReadRequest): ReadMode | undefined =>
 export type TransferApi = {
   /** Replies with the bytes. `isWhole` says that this is one part of a read of the whole buffer. */
   'buffer.read'(args: [handle: Handle, position: number, length: number, isWhole: boolean]): undefined;
+  /** Replies with frames of records from `position` on, less the fields that are not named, and with where they end. */
+  'buffer.readExcerpt'(args: [handle: Handle, position: number, names: readonly string[]]): number;
   'buffer.release'(handle: Handle): undefined;
   /** Takes the bytes as its payload. */
   'writer.write'(handle: Handle): undefined;

@@ -42,6 +42,10 @@ class TaskReader extends ManagedBuffer implements RevocableReader {
     return this.#use().peek(position, length);
   }
 
+  override readExcerpt(position: number, names: readonly string[]) {
+    return this.#use().readExcerpt(position, names);
+  }
+
   pin(): MaybePromise<Buffer> {
     return andThen(this.#use().pin(), (bytes) => this.#use() && bytes);
   }

@@ -1,3 +1,4 @@
+import type { MaybePromise } from '../../core/async/async.ts';
 import { ManagedBuffer } from '../../core/managed-buffer.ts';
 import { levelOf } from '../../storage/version.ts';
 import type { HolderSearch, OpenCopy } from './holder-search.ts';
@@ -17,23 +18,12 @@ export class FailoverBuffer extends ManagedBuffer {
     this.#copy = copy;
   }
 
-  async read(position: number, target: Buffer): Promise<void> {
-    this.retain();
-    try {
-      for (let copy = this.#copy; ; copy = this.#copy) {
-        try {
-          await copy.content.read(position, target);
-          this.#hasRead = true;
-          return;
-        } catch (error) {
-          // Reads that fail together switch once.
-          if (copy === this.#copy) this.#switching ??= this.#switchFrom(copy, error);
-          await this.#switching;
-        }
-      }
-    } finally {
-      this.release();
-    }
+  read(position: number, target: Buffer): Promise<void> {
+    return this.#fromAnyCopy((content) => content.read(position, target));
+  }
+
+  override readExcerpt(position: number, names: readonly string[]) {
+    return this.#fromAnyCopy((content) => content.readExcerpt(position, names));
   }
 
   override peek(position: number, length: number): Buffer | undefined {
@@ -44,6 +34,25 @@ export class FailoverBuffer extends ManagedBuffer {
 
   protected dispose(): void {
     this.#copy.content.release();
+  }
+
+  async #fromAnyCopy<T>(read: (content: ManagedBuffer) => MaybePromise<T>): Promise<T> {
+    this.retain();
+    try {
+      for (let copy = this.#copy; ; copy = this.#copy) {
+        try {
+          const result = await read(copy.content);
+          this.#hasRead = true;
+          return result;
+        } catch (error) {
+          // Reads that fail together switch once.
+          if (copy === this.#copy) this.#switching ??= this.#switchFrom(copy, error);
+          await this.#switching;
+        }
+      }
+    } finally {
+      this.release();
+    }
   }
 
   async #switchFrom(failed: OpenCopy, error: unknown): Promise<void> {

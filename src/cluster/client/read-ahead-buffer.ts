@@ -59,6 +59,10 @@ export class ReadAheadBuffer extends ManagedBuffer {
     }
   }
 
+  override readExcerpt(position: number, names: readonly string[]) {
+    return this.#remote.readExcerpt(position, names);
+  }
+
   protected dispose(): void {
     this.#startRun(0);
     this.#remote.release();

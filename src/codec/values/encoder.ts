@@ -11,7 +11,7 @@ const MAX_POOLED_BYTES = 4 * MIB;
 /** Writing this many bytes takes about as long as visiting one value. */
 const BYTES_PER_WORK = 16;
 
-const STANDARD_TYPES = new Types();
+export const NO_CUSTOM_TYPES = new Types();
 const pool: Encoder[] = [];
 
 /** The output and the scratch state of one encoding. None is global, because a getter may start another encoding. */
@@ -22,7 +22,7 @@ export class Encoder extends ByteWriter {
   readonly guard = new TreeGuard();
   /** While a graph is written: the index of each object met so far. */
   seen: Map<object, number> | undefined;
-  types = STANDARD_TYPES;
+  types = NO_CUSTOM_TYPES;
   /** False for values that are known to have none. See core/extras.ts. */
   seeksExtras = true;
   #chargedPosition = 0;

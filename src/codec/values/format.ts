@@ -2,6 +2,9 @@
 import { Encoding } from '../../core/encoding.ts';
 import { GIB } from '../../core/units.ts';
 
+/** The first byte of a stored value or of a frame's body. */
+export const Layout = { Value: 1, Columns: 2, Rows: 3, Serialized: 4, Compressed: 5 } as const;
+
 /** The first byte of a row. Binary data is tagged with its `Encoding`, 2 to 15. */
 export const Tag = {
   Undefined: 0,

@@ -63,7 +63,7 @@ export class TableReader {
 }
 
 /** The form of the next column, if that is one chunk. */
-function formAhead(input: Decoder, count: number): number | undefined {
+export function formAhead(input: Decoder, count: number): number | undefined {
   return count >= MIN_COLUMN_VALUES && count <= CHUNK_VALUES ? input.bytes[input.position] : undefined;
 }
 

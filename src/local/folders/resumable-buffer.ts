@@ -1,3 +1,4 @@
+import type { MaybePromise } from '../../core/async/async.ts';
 import { dismiss } from '../../core/async/background.ts';
 import { ManagedBuffer } from '../../core/managed-buffer.ts';
 import type { Connection } from '../../rpc/connection.ts';
@@ -28,14 +29,20 @@ export class ResumableBuffer extends ManagedBuffer {
   }
 
   read(position: number, target: Buffer): Promise<void> {
-    this.retain();
-    return this.#session
-      .run(async () => (await this.#content).read(position, target), 'patient')
-      .finally(() => this.release());
+    return this.#fromOwner((content) => content.read(position, target));
+  }
+
+  override readExcerpt(position: number, names: readonly string[]) {
+    return this.#fromOwner((content) => content.readExcerpt(position, names));
   }
 
   protected dispose(): void {
     this.#stopResuming();
     this.#content.then((content) => content.release(), dismiss);
+  }
+
+  #fromOwner<T>(read: (content: ManagedBuffer) => MaybePromise<T>): Promise<T> {
+    this.retain();
+    return this.#session.run(async () => read(await this.#content), 'patient').finally(() => this.release());
   }
 }

@@ -88,6 +88,10 @@ class SharedReader extends OwnerBuffer implements BlockReader {
     }
   }
 
+  override readExcerpt(position: number, names: readonly string[]) {
+    return this.#pinned === undefined ? super.readExcerpt(position, names) : undefined;
+  }
+
   pin(): MaybePromise<Buffer> {
     return this.#pinned ?? this.transfers.owner.call('arena.pin', this.handle).then((offset) => this.#adopt(offset));
   }

@@ -93,6 +93,10 @@ export class FetchedReader extends ManagedBuffer implements BlockReader {
     return this.#content.peek(position, length);
   }
 
+  override readExcerpt(position: number, names: readonly string[]) {
+    return this.#content.readExcerpt(position, names);
+  }
+
   pin(): MaybePromise<Buffer> {
     this.#pinCount++;
     // The load writes into the arena, so it has to end before a release can free that memory.

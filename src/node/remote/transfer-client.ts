@@ -2,7 +2,7 @@ import { abortable } from '../../core/async/async.ts';
 import { copyBytes } from '../../core/bytes.ts';
 import type { Counters } from '../../core/counters.ts';
 import type { Encoding } from '../../core/encoding.ts';
-import { ManagedBuffer, MemoryBuffer } from '../../core/managed-buffer.ts';
+import { type Excerpt, ManagedBuffer, MemoryBuffer } from '../../core/managed-buffer.ts';
 import { TransientSet } from '../../core/transient-map.ts';
 import { type BlockOffer, type Handle, INLINE, type TransferApi } from '../../protocol/transfer.ts';
 import type { Fetched, Remote } from '../../rpc/calls/api.ts';
@@ -100,8 +100,23 @@ export class RemoteBuffer extends ManagedBuffer {
     }).finally(() => this.release());
   }
 
+  override readExcerpt(position: number, names: readonly string[]): Promise<Excerpt> | undefined {
+    this.retain();
+    return this.#fetchExcerpt(position, names).finally(() => this.release());
+  }
+
   protected dispose(): void {
     this.#client.remote.notify('buffer.release', this.handle);
+  }
+
+  async #fetchExcerpt(position: number, names: readonly string[]): Promise<Excerpt> {
+    const { remote, counters } = this.#client;
+    const into = borrowPayload(MAX_PAYLOAD_BYTES);
+    const { result: end, payload } = await remote.fetch('buffer.readExcerpt', [this.handle, position, names], { into });
+    if (!(end >= position && end <= this.sizeBytes)) throw protocolError('sent an excerpt that ends outside its block');
+    const frames = payload ?? into.subarray(0, 0);
+    counters.countTransfer('received', frames.length);
+    return { frames, end, release: () => returnPayload(into) };
   }
 }
 

@@ -1,8 +1,10 @@
+import { cutExcerpt } from '../../codec/excerpts.ts';
 import { andThen, type MaybePromise } from '../../core/async/async.ts';
 import type { BlockReader } from '../../core/blocks.ts';
 import { checkInteger } from '../../core/checks.ts';
 import type { Counters } from '../../core/counters.ts';
 import type { ManagedBuffer } from '../../core/managed-buffer.ts';
+import { checkFieldNames } from '../../core/records/field-names.ts';
 import { KIB, MIB } from '../../core/units.ts';
 import { type BlockOffer, type Handle, INLINE, type TransferApi } from '../../protocol/transfer.ts';
 import { type Connection, MAX_PAYLOAD_BYTES, Reply } from '../../rpc/connection.ts';
@@ -86,6 +88,7 @@ export class TransferHost {
     this.#counters = counters;
     connection.serve<TransferApi>({
       'buffer.read': ([handle, position, length, isWhole]) => this.#read(handle, position, length, isWhole),
+      'buffer.readExcerpt': ([handle, position, names]) => this.#readExcerpt(handle, position, names),
       'buffer.release': (handle) => this.buffers.release(handle),
       'writer.write': async (handle, { payload }) => {
         if (payload === undefined) throw protocolError('sent a write without bytes');
@@ -124,13 +127,10 @@ export class TransferHost {
     const buffer = this.buffers.get(handle);
     checkInteger('length', length, 0, Math.min(buffer.sizeBytes, MAX_PAYLOAD_BYTES));
     checkInteger('position', position, 0, buffer.sizeBytes - length);
-    if (this.#lentBytes > MAX_LENT_BYTES) throw protocolError('asks for bytes faster than it takes them');
-    this.#lentBytes += length;
-    buffer.retain();
+    const endLoan = this.#lend(buffer, length);
     let copy: Buffer | undefined;
     const finish = () => {
-      this.#lentBytes -= length;
-      buffer.release();
+      endLoan();
       if (copy !== undefined) returnPayload(copy);
     };
     const reply = (bytes: Buffer) => {
@@ -146,5 +146,29 @@ export class TransferHost {
         return andThen(buffer.read(position, bytes), () => reply(bytes));
       });
     return onFailure(prepare, finish);
+  }
+
+  async #readExcerpt(handle: Handle, position: number, names: readonly string[]): Promise<Reply<number>> {
+    const buffer = this.buffers.get(handle);
+    checkInteger('position', position, 0, buffer.sizeBytes);
+    checkFieldNames('names', names, 0);
+    const endLoan = this.#lend(buffer, MAX_PAYLOAD_BYTES);
+    const excerpt = await onFailure(() => cutExcerpt(buffer, position, names, MAX_PAYLOAD_BYTES), endLoan);
+    this.#counters.countTransfer('sent', excerpt.frames.length);
+    return new Reply(excerpt.end, excerpt.frames, () => {
+      excerpt.release();
+      endLoan();
+    });
+  }
+
+  /** Keeps a buffer, and counts bytes against the other end's limit, until the result is called. */
+  #lend(buffer: ManagedBuffer, sizeBytes: number): () => void {
+    if (this.#lentBytes > MAX_LENT_BYTES) throw protocolError('asks for bytes faster than it takes them');
+    this.#lentBytes += sizeBytes;
+    buffer.retain();
+    return () => {
+      this.#lentBytes -= sizeBytes;
+      buffer.release();
+    };
   }
 }

@@ -107,8 +107,8 @@ async function run() {
 
   async function locate(asker, i) {
     const holder = nodes[(asker.number + i) % NODES];
-    const [{ holders }] = await asker.master.call('locate', [holder.keyOf(readOrder(i, each))]);
-    check(holders[0].id === holder.id, 'location');
+    const [{ own, holders }] = await asker.master.call('locate', [holder.keyOf(readOrder(i, each))]);
+    check((own ? asker : holders[0]).id === holder.id, 'location');
   }
   report('master-locate', 'ops/s', blocks / 4 / (await onAll(each / 4, locate)));
   report('master-full-report', 'blocks/s', blocks / (await onAll(1, (node) => node.reportAll(each))));

@@ -80,9 +80,14 @@ export interface Location extends CopySpec {
   readonly status?: BlockStatus;
 }
 
+/** A location in short, if it names the node that asks and says nothing else. */
+export interface OwnLocation {
+  readonly own: [writeId: number, traits: number, sizeBytes: number];
+}
+
 /** A location, a miss, an encoded error, or the place in the reply's payload of a small block that the master holds. */
 export type LookupAnswer =
-  Location | null | string | [start: number, sizeBytes: number, writeId: number, Encoding, BlockStatus?];
+  Location | OwnLocation | null | string | [start: number, sizeBytes: number, writeId: number, Encoding, BlockStatus?];
 
 /** A node that can take new copies. */
 export interface Target {

@@ -5,7 +5,7 @@ import type { Master } from '../../catalog/master.ts';
 import type { BlockManagerInfo } from '../../catalog/members/block-manager-info.ts';
 import { andFinally, andThen, type MaybePromise, soon } from '../../core/async/async.ts';
 import { type BlockKey, groupOf } from '../../core/block-id.ts';
-import type { BlockStatus } from '../../core/block-status.ts';
+import type { BlockManagerId, BlockStatus } from '../../core/block-status.ts';
 import { type BlockReader, type ReadMode, withStatus } from '../../core/blocks.ts';
 import type { Counters } from '../../core/counters.ts';
 import { MemoryBuffer } from '../../core/managed-buffer.ts';
@@ -13,7 +13,7 @@ import { KIB } from '../../core/units.ts';
 import { ownBytesOf } from '../../node/remote/fetched-reader.ts';
 import type { Link } from '../../node/remote/link.ts';
 import type { OfferedBlock } from '../../node/remote/transfer-client.ts';
-import type { BlockMessages, Location, LookupAnswer } from '../../protocol/cluster.ts';
+import type { BlockMessages, Location, LookupAnswer, OwnLocation } from '../../protocol/cluster.ts';
 import { keyOfRead, modeOfRead, type ReadRequest, readRequestOf } from '../../protocol/transfer.ts';
 import type { Fetched } from '../../rpc/calls/api.ts';
 import { decodeFailure, encodeFailure } from '../../rpc/calls/failure.ts';
@@ -39,11 +39,13 @@ interface Lookup {
 /** The asking end. */
 export class Lookups {
   readonly #link: Link;
+  readonly #self: BlockManagerId;
   readonly #counters: Counters;
   #batch: Lookup[] = [];
 
-  constructor(link: Link, counters: Counters) {
+  constructor(link: Link, self: BlockManagerId, counters: Counters) {
     this.#link = link;
+    this.#self = self;
     this.#counters = counters;
   }
 
@@ -80,7 +82,8 @@ export class Lookups {
     for (let i = 0; i < lookups.length; i++) {
       const answer = result[i];
       if (typeof answer === 'string') lookups[i].reject(decodeFailure(answer));
-      else if (!Array.isArray(answer)) lookups[i].resolve(answer ?? undefined);
+      else if (answer === null) lookups[i].resolve(undefined);
+      else if (!Array.isArray(answer)) lookups[i].resolve(inFull(answer, keyOfRead(lookups[i].request), this.#self));
       else {
         const [start, sizeBytes, writeId, encoding, status] = answer;
         const bytes = payload?.subarray(start, start + sizeBytes);
@@ -106,7 +109,8 @@ export function answerLookups(
     try {
       const roomBytes = Math.min(MAX_INLINE_BYTES, MAX_PAYLOAD_BYTES - payloadBytes);
       const found = locateOrOpen(master, keyOfRead(request), modeOfRead(request), asker, roomBytes);
-      if (found === undefined || 'holders' in found) return found ?? null;
+      if (found === undefined) return null;
+      if ('holders' in found) return inShort(found, asker?.node);
       const start = payloadBytes;
       payloadBytes += found.sizeBytes;
       inlined.push({ index, start, reader: found });
@@ -134,6 +138,19 @@ export function answerLookups(
     if (payloadBytes > 0) master.storage.counters.countTransfer('sent', payloadBytes);
     return new Reply(answers, payload, () => returnPayload(payload));
   });
+}
+
+/** A node mostly reads what it wrote itself, and the text of a whole location would cost more than that read. */
+function inShort(location: Location, asker: BlockManagerId | undefined): Location | OwnLocation {
+  const { writeId, traits, sizeBytes, holders, bucket, isAwaited, status } = location;
+  const isOwn = holders.length === 1 && holders[0] === asker && (bucket ?? isAwaited ?? status) === undefined;
+  return isOwn ? { own: [writeId, traits, sizeBytes] } : location;
+}
+
+function inFull(answer: Location | OwnLocation, key: BlockKey, asker: BlockManagerId): Location {
+  if (!('own' in answer)) return answer;
+  const [writeId, traits, sizeBytes] = answer.own;
+  return { key, writeId, traits, sizeBytes, holders: [asker] };
 }
 
 function locateOrOpen(

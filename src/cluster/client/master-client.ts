@@ -1,5 +1,6 @@
 import { andThen, ignore, type MaybePromise, withEither } from '../../core/async/async.ts';
 import { type BlockKey, groupOf } from '../../core/block-id.ts';
+import type { BlockManagerId } from '../../core/block-status.ts';
 import type { Directory, ReadMode } from '../../core/blocks.ts';
 import type { Counters } from '../../core/counters.ts';
 import { hasCode } from '../../core/errors.ts';
@@ -59,10 +60,10 @@ export class RemoteMasterClient implements MasterClient {
   /** Where the members of groups were last found. Their ids are never reused, so this is safe without the master. */
   readonly #remembered = new Map<BlockKey, Location>();
 
-  constructor({ clock }: Platform, link: SessionLink, counters: Counters) {
+  constructor({ clock }: Platform, link: SessionLink, self: BlockManagerId, counters: Counters) {
     this.#clock = clock;
     this.#link = link;
-    this.#lookups = new Lookups(link, counters);
+    this.#lookups = new Lookups(link, self, counters);
     this.#tickets = new RemoteTickets(link);
     this.directory = this.#tickets.directory;
   }

@@ -37,7 +37,7 @@ export function openClient(
     });
     const transfers = new BlockTransferService(peers, storage.counters);
     link.onStalled((address) => transfers.abandon(address));
-    const master = new RemoteMasterClient(settings.platform, link, storage.counters);
+    const master = new RemoteMasterClient(settings.platform, link, node.identity, storage.counters);
     const context = {
       self: node.identity,
       master,

@@ -98,7 +98,7 @@ export class MemberNode {
     const copies = this.#copies;
     const welcome = () => this.#membership.welcome as Welcome;
     const self = welcome().node;
-    const master = new RemoteMasterClient(this.#node.platform, this.#link, storage.counters);
+    const master = new RemoteMasterClient(this.#node.platform, this.#link, self, storage.counters);
     const context: ClusterContext = {
       self,
       master,

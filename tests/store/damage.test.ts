@@ -24,6 +24,17 @@ function damage(folder, content, before = 0) {
   flip(path, readFileSync(path).indexOf(start) - before);
 }
 
+test('a small block that stays on disk is checked at every get, and each counts once', async () => {
+  const dir = tempDir();
+  const store = await openAudited({ dir });
+  await store.put('id', bytesFor('id', 4 * KIB), { level: 'DISK_ONLY' });
+  for (const bytes of await store.getMany(range(100).map(() => 'id'))) expectBytes(bytes, bytesFor('id', 4 * KIB));
+  expect((await store.stats()).diskHits).toBe(100);
+  damage(dir, bytesFor('id', 4 * KIB));
+  for (const _ of range(3)) await expectCode(() => store.get('id'), 'ERR_BLOCK_CORRUPT');
+  expect(await store.getOrCompute('id', () => 'built again')).toBe('built again');
+});
+
 describe.each([KIB, 200 * KIB])('a flipped bit in a block of %i bytes', (sizeBytes) => {
   test.each(['dir', 'spillDirs'])('under %s fails every read of it, and no other', async (option) => {
     const folder = tempDir();

@@ -101,8 +101,8 @@ export interface Targets {
   readonly targets: readonly Target[];
   /** The master has just restarted, so more are likely to come. */
   readonly isAwaitingNodes: boolean;
-  /** The master's own node, if the master takes a `put` for it. */
-  readonly ownNodeId?: string;
+  /** The node that the master runs on, which takes the content of a `put`. */
+  readonly masterId: string;
 }
 
 /** A point in the life of a catalog. See `catalog/lineage/lineage.ts`. */

@@ -77,8 +77,8 @@ export class Placement {
     return this.#known;
   }
 
-  readonly #noteFirst = ({ targets, ownNodeId }: Targets): void => {
-    this.#isMasterFirst = this.#first(targets).some(({ node }) => node.id === ownNodeId);
+  readonly #noteFirst = ({ targets, masterId }: Targets): void => {
+    this.#isMasterFirst = this.#first(targets).some(({ node }) => node.id === masterId);
   };
 
   /** The one that a first copy goes to, if there is any. */

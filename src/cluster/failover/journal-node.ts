@@ -41,8 +41,9 @@ export async function startJournalNode(
   const address = advertisedAddress(listener.address, advertise, identity.host);
   // It may lead, and be asked for a backup, before it has itself joined.
   const blocks = deferred<Blocks>();
-  const serviceOf = (master: Master) =>
+  const serviceOf = (master: Master): MasterService =>
     new MasterService(master, settings, {
+      copies: () => member.copies,
       stats: () => storage.stats(),
       backup: async (order) => node.takeBackup(master, await blocks.promise, order),
       stop: () => backend.onStopRequest?.(),

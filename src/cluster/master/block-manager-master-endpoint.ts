@@ -3,7 +3,6 @@ import type { BlockManagerInfo } from '../../catalog/members/block-manager-info.
 import type { BlockManagerId } from '../../core/block-status.ts';
 import type { Row } from '../../storage/table/layout.ts';
 import { replicasOf } from '../../storage/version.ts';
-import type { NodeCopies } from '../copies/node-copies.ts';
 import type { ReplicationPolicy } from '../replication-policy.ts';
 import { rackOf, type TopologyMapper } from '../topology.ts';
 import { Admission } from './admission.ts';
@@ -29,8 +28,6 @@ export class BlockManagerMasterEndpoint {
   readonly liveness: Liveness;
   /** For each lease of a session that is still open, the write ids in it that may no longer be committed. */
   readonly fences = new Map<number, Set<number>>();
-  /** The copies of the master's own node, unless that reaches it over a connection as any other does. */
-  ownCopies: NodeCopies | undefined;
   readonly #topology: TopologyMapper | undefined;
 
   constructor(master: Master, options: EndpointOptions) {

@@ -18,7 +18,7 @@ import type {
 import type { Call } from '../../rpc/calls/api.ts';
 import { packHolder } from '../../storage/holders.ts';
 import { levelOf, replicasOf } from '../../storage/version.ts';
-import { outcomeOf, outcomeOfFailure } from '../copies/copy-host.ts';
+import { type CopyHost, outcomeOf, outcomeOfFailure } from '../copies/copy-host.ts';
 import type { BlockManagerMasterEndpoint } from './block-manager-master-endpoint.ts';
 
 /**
@@ -61,8 +61,7 @@ export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'pu
 
   getTargets(): Targets {
     const { members } = this.#master;
-    const ownNodeId = this.#endpoint.ownCopies?.nodeId;
-    return { targets: members.targets(), isAwaitingNodes: members.isAwaitingAny, ownNodeId };
+    return { targets: members.targets(), isAwaitingNodes: members.isAwaitingAny, masterId: members.hostId };
   }
 
   commit(request: CommitRequest): MaybePromise<CommitAnswer> {
@@ -94,15 +93,18 @@ export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'pu
   }
 
   /** Takes all three steps of a write for its caller, on the master's own node. That saves a round trip. */
-  async put(request: CommitRequest, content: Uint8Array, call: Pick<Call, 'throwIfAborted'>): Promise<CommitAnswer> {
-    const { ownCopies } = this.#endpoint;
-    if (ownCopies === undefined) throw new BlockyardError('ERR_REPLICATION', 'This master has no node of its own.');
+  async put(
+    ownCopies: CopyHost,
+    request: CommitRequest,
+    content: Uint8Array,
+    call: Pick<Call, 'throwIfAborted'>,
+  ): Promise<CommitAnswer> {
     const receipt = await ownCopies.put(request, content);
     try {
       // A caller that has given up may have made its next change to the id since.
       call.throwIfAborted();
       const answer = await this.commit({ ...request, receipts: [receipt] });
-      ownCopies.settle(request.writeId, outcomeOf(answer, request.writeId));
+      ownCopies.settle(request.writeId, outcomeOf(answer, request.writeId), answer.sequence);
       return answer;
     } catch (error) {
       ownCopies.settle(request.writeId, outcomeOfFailure(error));

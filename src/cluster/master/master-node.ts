@@ -33,6 +33,7 @@ export async function startMasterNode(
   const master = await node.openMaster('listening', { ...node.identity, rack: settings.rack });
   const lone = masterBackend(node, master);
   const service = new MasterService(master, settings, {
+    copies: (): NodeCopies => copies,
     stats: lone.stats,
     backup: lone.backup,
     stop: () => started.onStopRequest?.(),
@@ -40,7 +41,6 @@ export async function startMasterNode(
   const { endpoint } = service;
   const transfers = new BlockTransferService(peers, storage.counters);
   const copies = ownCopiesOf(node, master, endpoint);
-  endpoint.ownCopies = copies;
   const ownSession = new BlockSession(endpoint);
   const stopServing = () => {
     ownSession.close();

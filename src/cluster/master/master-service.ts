@@ -13,6 +13,7 @@ import { packAnswer, unpackCommit } from '../../protocol/commit.ts';
 import type { Connection } from '../../rpc/connection.ts';
 import { protocolError } from '../../rpc/transport/frames.ts';
 import { answerLookups } from '../client/lookups.ts';
+import type { CopyHost } from '../copies/copy-host.ts';
 import { BlockManagerMasterEndpoint, type EndpointOptions } from './block-manager-master-endpoint.ts';
 import { BlockSession } from './block-session.ts';
 import { NodeSession } from './node-session.ts';
@@ -20,6 +21,7 @@ import { Torrent } from './torrent.ts';
 
 /** What the master needs of the store that it runs in. */
 export interface ServiceHost extends Pick<Controls, 'stats' | 'backup'> {
+  copies(): CopyHost;
   /** Closes that store. */
   stop(): void;
 }
@@ -29,6 +31,7 @@ export class MasterService {
   readonly endpoint: BlockManagerMasterEndpoint;
   readonly controls: Controls;
   readonly #master: Master;
+  readonly #host: ServiceHost;
   readonly #directory: LocalDirectory;
   readonly #sessions = new Map<Connection, NodeSession>();
   /** By the id of the caller's session. */
@@ -38,6 +41,7 @@ export class MasterService {
   constructor(master: Master, options: EndpointOptions, host: ServiceHost) {
     const torrent = new Torrent(master);
     this.#master = master;
+    this.#host = host;
     this.#directory = new LocalDirectory(master);
     this.endpoint = new BlockManagerMasterEndpoint(master, options);
     const askMaster = answerLocally(master, {
@@ -79,7 +83,7 @@ export class MasterService {
       put: (request, call) => {
         if (call.payload === undefined) throw protocolError('sent a put without bytes');
         master.storage.counters.countTransfer('received', call.payload.length);
-        return blocks.put(unpackCommit(request), call.payload, call).then(packAnswer);
+        return blocks.put(this.#host.copies(), unpackCommit(request), call.payload, call).then(packAnswer);
       },
       locate: (keys) => answerLookups(master, keys, member.member),
       withdrawCopy: (withdrawal) => blocks.withdrawCopy(withdrawal),

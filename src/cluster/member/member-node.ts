@@ -45,11 +45,11 @@ export interface Candidacy {
 
 /** A node that holds copies for a master, which it reaches over a connection. */
 export class MemberNode {
+  readonly copies: NodeCopies;
   readonly #node: LocalNode;
   readonly #settings: NodeSettings;
   readonly #peers: PeerOptions;
   readonly #position: LastPosition;
-  readonly #copies: NodeCopies;
   readonly #membership: Membership;
   readonly #link: MasterLink;
   readonly #transfers: BlockTransferService;
@@ -74,13 +74,13 @@ export class MemberNode {
     this.#position = new LastPosition(node.folder);
     const { storage } = node;
     const keep = (row: Row, key: BlockKey) => storage.keep(row, key);
-    this.#copies = new NodeCopies(node.identity.id, storage, node.platform, { keep, position: this.#position });
-    storage.observe((row) => this.#copies.noteChange(row));
-    this.#membership = new Membership(node, this.#copies, this.#position, candidacy !== undefined);
+    this.copies = new NodeCopies(node.identity.id, storage, node.platform, { keep, position: this.#position });
+    storage.observe((row) => this.copies.noteChange(row));
+    this.#membership = new Membership(node, this.copies, this.#position, candidacy !== undefined);
     this.#transfers = new BlockTransferService(peers, node.storage.counters);
     this.#link = new MasterLink(masters, peers, async (connection) => {
       const replicate = async (location: Location) => (await this.#replicator.promise).replicate(location);
-      connection.serve<StorageMessages>(this.#copies.endpoint(replicate));
+      connection.serve<StorageMessages>(this.copies.endpoint(replicate));
       await this.#register(connection);
     });
     this.#link.onStalled((address) => this.#transfers.abandon(address));
@@ -95,7 +95,7 @@ export class MemberNode {
     }
     this.#watchLink();
     const { storage } = this.#node;
-    const copies = this.#copies;
+    const copies = this.copies;
     const welcome = () => this.#membership.welcome as Welcome;
     const self = welcome().node;
     const master = new RemoteMasterClient(this.#node.platform, this.#link, self, storage.counters);
@@ -132,7 +132,7 @@ export class MemberNode {
   /** Serves a connection that its listener has accepted. */
   accept(peer: Connection): void {
     const { counters } = this.#node.storage;
-    serveCopies(peer, this.#copies, new TransferHost(peer, counters), counters);
+    serveCopies(peer, this.copies, new TransferHost(peer, counters), counters);
     peer.serve<LeaderMessages>({ findLeader: () => this.#candidacy?.findLeader(peer) ?? this.#hearsay() });
   }
 
@@ -183,7 +183,7 @@ export class MemberNode {
   }
 
   async #report(key: BlockKey): Promise<boolean> {
-    const copies = this.#copies;
+    const copies = this.copies;
     const found = await findCopies(this.#node.storage, { keys: keysWithIdOf(key) });
     await copies.reporter.send(found);
     return found.some((copy) => copies.find([copy.key, copy.writeId]) !== NO_ROW);

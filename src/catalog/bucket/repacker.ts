@@ -72,7 +72,9 @@ export class Repacker {
   async #rewrite(packs: readonly Pack[]): Promise<void> {
     const { tier, relocate } = this.#parts;
     const batch: { block: PlacedEntry; content: Buffer }[] = [];
-    await inLanes(READS_AT_ONCE, packs, async ({ object, blocks }) => {
+    // A pack is fetched whole, so large ones take turns in one buffer.
+    const lanes = packs.some(({ object }) => object.sizeBytes > PART_BYTES / READS_AT_ONCE) ? 1 : READS_AT_ONCE;
+    await inLanes(lanes, packs, async ({ object, blocks }) => {
       for (const [index, content] of (await readPack(tier, blocks)).entries()) {
         if (content === undefined) this.#damaged.add(object);
         else batch.push({ block: blocks[index], content });

@@ -24,7 +24,7 @@ export const END_BUCKET = 2 ** MAX_BUCKET_BITS;
 const SEED = randomInt(2 ** 30);
 
 /** Arranging is synchronous, so all orders share this. */
-let bucketStarts = new Int32Array(0);
+const bucketStarts = new Int32Array(END_BUCKET);
 
 /** Gives the rows from `start` on their hashes. */
 export function hashRows({ view, sizeBytes }: RowBuffer, start: number, seed = SEED): void {
@@ -61,20 +61,19 @@ export class BucketOrder implements RowOrder {
     const { view, sizeBytes } = rows;
     const shift = this.#shift;
     const buckets = 2 ** (32 - shift);
-    if (bucketStarts.length < buckets) bucketStarts = new Int32Array(buckets);
-    const starts = bucketStarts.fill(0, 0, buckets);
+    bucketStarts.fill(0, 0, buckets);
     for (let row = 0; row < sizeBytes; row += sizeOf(view, row))
-      starts[hashOf(view, row) >>> shift] += sizeOf(view, row);
+      bucketStarts[hashOf(view, row) >>> shift] += sizeOf(view, row);
     for (let bucket = 0, start = 0; bucket < buckets; bucket++) {
-      const bucketBytes = starts[bucket];
-      starts[bucket] = start;
+      const bucketBytes = bucketStarts[bucket];
+      bucketStarts[bucket] = start;
       start += bucketBytes;
     }
     for (let row = 0; row < sizeBytes; ) {
       const rowBytes = sizeOf(view, row);
       const bucket = hashOf(view, row) >>> shift;
-      copyRows(rows, row, row + rowBytes, target, starts[bucket]);
-      starts[bucket] += rowBytes;
+      copyRows(rows, row, row + rowBytes, target, bucketStarts[bucket]);
+      bucketStarts[bucket] += rowBytes;
       row += rowBytes;
     }
   }

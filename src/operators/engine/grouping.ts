@@ -14,8 +14,10 @@ import { GROUPED_SIZE_RATIO, KeyGroups } from './key-groups.ts';
 import { BY_KEY } from './key-order.ts';
 import { chunksFrom, type RunSet } from './run-set.ts';
 
-/** With its table, a part of this size stays in the processor's cache. */
-const TARGET_PART_BYTES = 256 * KIB;
+/** A part ends with the bucket that takes it to this size, so that with its table it stays in the processor's cache. */
+const TARGET_PART_BYTES = 128 * KIB;
+/** A part of this size takes nothing from the budget. */
+const FREE_PART_BYTES = 512 * KIB;
 /** A larger part would hold up the event loop. */
 const MAX_PART_BYTES = 8 * MIB;
 const PART_FRACTION = 1 / 3;
@@ -60,7 +62,7 @@ export async function* groupsOf(
 
 /** Reads the set a part at a time, and then frees it. The rows keep the order of their buckets. */
 export async function* partsOf(operation: Operation, runs: RunSet<BucketOrder>): AsyncGenerator<Part> {
-  const allowance = new Allowance(operation, GROUPED_SIZE_RATIO * 2 * TARGET_PART_BYTES, PART_FRACTION);
+  const allowance = new Allowance(operation, GROUPED_SIZE_RATIO * FREE_PART_BYTES, PART_FRACTION);
   const rows = RowBuffer.acquire();
   for (; ; await yieldIfBusy()) {
     await runs.read(rows.clear(), TARGET_PART_BYTES);

@@ -2,6 +2,7 @@
 import { corrupt } from '../../corrupt.ts';
 import type { Decoder } from '../decoder.ts';
 import type { Encoder } from '../encoder.ts';
+import { CHUNK_VALUES } from '../format.ts';
 
 const POWERS_OF_TEN = [1, 10, 100, 1e3, 1e4, 1e5, 1e6];
 const PLAIN_BYTES = 0;
@@ -10,14 +11,20 @@ const FLOAT_WIDTH = 8;
 const WORD_BYTES = 4;
 const INT32_END = 2 ** 31;
 
+/**
+ * The integers that are being packed. No user's code runs meanwhile, so all encoders share them, and V8 makes much quicker
+ * loops over an array that it knows than over an argument.
+ */
+const units = new Int32Array(CHUNK_VALUES);
+
 /** Writes the first `count` of `out.numbers`, exactly. */
 export function packNumbers(out: Encoder, count: number): void {
-  const { numbers, integers } = out;
+  const { numbers } = out;
   for (let places = 0; places < POWERS_OF_TEN.length; places++) {
     const scale = POWERS_OF_TEN[places];
     const origin = Math.round(numbers[0] * scale);
-    if (Math.abs(origin) < 2 ** 51 && toUnits(numbers, count, scale, origin, integers)) {
-      packIntegers(out, count, origin, places);
+    if (Math.abs(origin) < 2 ** 51 && toUnits(numbers, count, scale, origin)) {
+      packUnits(out, count, origin, places);
       return;
     }
   }
@@ -27,8 +34,8 @@ export function packNumbers(out: Encoder, count: number): void {
   for (let i = 0; i < count; i++) view.setFloat64(start + i * FLOAT_WIDTH, numbers[i], true);
 }
 
-/** Counts each number from `origin` in units of `1 / scale`, if the reader's arithmetic will give it back exactly. */
-function toUnits(numbers: Float64Array, count: number, scale: number, origin: number, units: Int32Array): boolean {
+/** Counts each number from `origin` in `units` of `1 / scale`, if the reader's arithmetic will give it back exactly. */
+function toUnits(numbers: Float64Array, count: number, scale: number, origin: number): boolean {
   for (let i = 0; i < count; i++) {
     const value = numbers[i];
     const offset = Math.floor(value * scale + 0.5 - origin) | 0;
@@ -38,17 +45,32 @@ function toUnits(numbers: Float64Array, count: number, scale: number, origin: nu
   return true;
 }
 
-/** Writes the first `count` of `out.integers`. Each stands for `(origin + integer) / 10 ** places`. */
-export function packIntegers(out: Encoder, count: number, origin = 0, places = 0): void {
-  const least = leastOf(out.integers, count);
-  const range = mostOf(out.integers, count) - least;
+/** Writes the first `count` of `out.integers`. */
+export function packIntegers(out: Encoder, count: number): void {
+  units.set(out.integers.subarray(0, count));
+  packUnits(out, count, 0, 0);
+}
+
+/** Each unit stands for `(origin + unit) / 10 ** places`. */
+function packUnits(out: Encoder, count: number, origin: number, places: number): void {
+  const { least, range } = rangeOfUnits(count);
   const width = Math.ceil((32 - Math.clz32(range | 1)) / 8);
   const base = origin + least;
   out.byte(width | (places << 4));
   out.varint(base < 0 ? -2 * base - 1 : 2 * base);
   out.varint(range);
   const start = out.advance((count - 1) * width + WORD_BYTES);
-  writeOffsets(out.view, start, width, out.integers, count, least);
+  writeOffsets(out.view, start, width, count, least);
+}
+
+function rangeOfUnits(count: number) {
+  let least = units[0];
+  let most = least;
+  for (let i = 1; i < count; i++) {
+    if (units[i] < least) least = units[i];
+    if (units[i] > most) most = units[i];
+  }
+  return { least, range: most - least };
 }
 
 // Each loop has a function to itself: V8 compiles a long loop while it runs, before it has seen the code that follows.
@@ -70,15 +92,8 @@ export function sum(integers: Int32Array): number {
   return total;
 }
 
-function writeOffsets(
-  view: DataView,
-  start: number,
-  width: number,
-  integers: Int32Array,
-  count: number,
-  least: number,
-) {
-  for (let i = 0, at = start; i < count; i++, at += width) view.setInt32(at, integers[i] - least, true);
+function writeOffsets(view: DataView, start: number, width: number, count: number, least: number): void {
+  for (let i = 0, at = start; i < count; i++, at += width) view.setInt32(at, units[i] - least, true);
 }
 
 /** Integers come in an Int32Array where they fit, so that V8 keeps them unboxed in the objects made from them. */

@@ -45,9 +45,13 @@ export function touch(bytes) {
   return sum;
 }
 
-export function checksums(count, size) {
-  // Called only on long inputs, `touch` can be left in V8's mid-loop code, at a quarter of its speed, for many rounds.
+/** Called only on long inputs, `touch` can be left in V8's mid-loop code, at a quarter of its speed, for many rounds. */
+export function warmTouch() {
   for (let i = 0; i < 50_000; i++) touch(block(i, 64));
+}
+
+export function checksums(count, size) {
+  warmTouch();
   return Int32Array.from({ length: count }, (_, i) => touch(block(i, size)));
 }
 

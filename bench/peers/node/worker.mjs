@@ -1,6 +1,8 @@
 // Touches each value it is sent, and answers `null` with the total so far.
 import { parentPort } from 'node:worker_threads';
-import { touch, touchRecords } from '../../harness/data.mjs';
+import { touch, touchRecords, warmTouch } from '../../harness/data.mjs';
+
+warmTouch();
 
 let total = 0;
 parentPort.on('message', (value) => {

@@ -4,6 +4,7 @@ import { Placement } from '../../src/cluster/client/placement.ts';
 import { NodeCopies } from '../../src/cluster/copies/node-copies.ts';
 import { BlockSession } from '../../src/cluster/master/block-session.ts';
 import { deferred } from '../../src/core/async/async.ts';
+import { BlockyardError } from '../../src/core/errors.ts';
 import { connectAudited, eventually, joinAudited, openMaster } from '../helpers/index.ts';
 import { holdersOf, untilCopies } from './support.ts';
 
@@ -45,6 +46,20 @@ test("a block that the master's node refuses goes to another", async () => {
   await client.put('id', 1);
   expect(await holdersOf(master, 'id')).toEqual([other.id]);
   await untilCopies(other, 1);
+});
+
+test("so does one that the master's disk fails to take", async () => {
+  const master = await openMaster();
+  const other = await joinAudited(master);
+  const client = await connectAudited(master);
+  favourMaster();
+  const stage = NodeCopies.prototype.put;
+  vi.spyOn(NodeCopies.prototype, 'put').mockImplementation(function (...args) {
+    if (this.nodeId === master.id) throw new BlockyardError('ERR_IO', 'The disk has failed.');
+    return stage.apply(this, args);
+  });
+  await client.put('id', 1);
+  expect(await holdersOf(master, 'id')).toEqual([other.id]);
 });
 
 test('a put that was aborted while it waited for room does not come back over a later one', async () => {

@@ -13,6 +13,7 @@ import type {
   Endpoint,
   Greeting,
   Location,
+  Receipt,
   Targets,
 } from '../../protocol/cluster.ts';
 import type { Call } from '../../rpc/calls/api.ts';
@@ -99,7 +100,7 @@ export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'pu
     content: Uint8Array,
     call: Pick<Call, 'throwIfAborted'>,
   ): Promise<CommitAnswer> {
-    const receipt = await ownCopies.put(request, content);
+    const receipt = await stageOwnCopy(ownCopies, request, content);
     try {
       // A caller that has given up may have made its next change to the id since.
       call.throwIfAborted();
@@ -133,5 +134,16 @@ export class BlockSession implements Endpoint<Omit<BlockMessages, 'commit' | 'pu
   close(): void {
     this.#isClosed = true;
     for (const lease of this.#leases) this.#endpoint.fences.delete(lease);
+  }
+}
+
+/** Whatever keeps this node from staging the copy, the write has had no effect, and its writer can turn to another. */
+async function stageOwnCopy(copies: CopyHost, request: CommitRequest, content: Uint8Array): Promise<Receipt> {
+  try {
+    return await copies.put(request, content);
+  } catch (cause) {
+    throw new BlockyardError('ERR_REPLICATION', `The master's node did not take block ${showKey(request.key)}.`, {
+      cause,
+    });
   }
 }

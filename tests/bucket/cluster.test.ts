@@ -164,6 +164,27 @@ describe('inBucket', () => {
     expect(await store.get('a')).toBeUndefined();
   });
 
+  test('the buffer of an aborted put can be given away, with no harm to the rest of its pack', async () => {
+    const bucket = new MemoryBucket();
+    const store = await openCandidate(new MemoryJournal(), using(bucket));
+    const [abort, outage] = [new AbortController(), deferred()];
+    bucket.before = (method, key) => {
+      if (method !== 'put' || !key.includes('/data/')) return;
+      abort.abort();
+      return outage.promise;
+    };
+    const bytes = new Uint8Array(40 * KIB).fill(1);
+    const aborted = store.put('a', bytes, { ...IN_BUCKET, signal: abort.signal });
+    const neighbour = store.put('b', 'value', IN_BUCKET);
+    await expect(aborted).rejects.toMatchObject({ name: 'AbortError' });
+    structuredClone(bytes, { transfer: [bytes.buffer] });
+    const sizes = [];
+    bucket.after = (method, key) => method === 'put' && sizes.push(bucket.objects.get(key).bytes.length);
+    outage.resolve();
+    await neighbour;
+    await eventually(() => expect(Math.max(...sizes)).toBeGreaterThan(40 * KIB));
+  });
+
   test('a store that moves to a journal keeps its blocks in the bucket, and goes on reclaiming', async () => {
     const bucket = new MemoryBucket();
     const options = { ...using(bucket), dir: tempDir() };

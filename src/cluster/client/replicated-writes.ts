@@ -6,6 +6,7 @@ import type { Encoding } from '../../core/encoding.ts';
 import { KIB, MIB } from '../../core/units.ts';
 import type { Clock } from '../../platform/clock.ts';
 import type { CopySpec, Receipt } from '../../protocol/cluster.ts';
+import { MAX_PACKED_BYTES } from '../../storage/tiers/bucket/format.ts';
 import { type CopyHost, putStaged } from '../copies/copy-host.ts';
 import type { ClusterContext } from './cluster-context.ts';
 import { AGAIN, type Attempt, ClusterWrite, type Placed, sharing } from './cluster-write.ts';
@@ -27,8 +28,9 @@ export class ReplicatedWrites {
     this.#placement = new Placement(context.master, context.self, context.settings);
   }
 
-  async put(key: BlockKey, encoding: Encoding, content: Content, asked: WritePolicy): Promise<BlockStatus | undefined> {
+  async put(key: BlockKey, encoding: Encoding, given: Content, asked: WritePolicy): Promise<BlockStatus | undefined> {
     const { copies: own, settings } = this.#context;
+    const content = own !== undefined && mayBeLeftInPack(given, asked) ? Buffer.from(given) : given;
     const write = new ClusterWrite(this.#context, this.#placement, key, encoding, asked);
     const contentFor = sharing(content, own);
     const start = (host: CopyHost, { spec, policy }: Attempt) =>
@@ -62,6 +64,11 @@ export class ReplicatedWrites {
     const isSingle = (replicas ?? defaultReplicas()) === 1 && !inBucket;
     return own === undefined && isSmall && isSingle && this.#placement.favoursMaster;
   }
+}
+
+/** An abort gives the caller its bytes back at once, but their pack, which other blocks share, is still sent. */
+function mayBeLeftInPack(content: Content, { inBucket, signal }: WritePolicy): content is Uint8Array {
+  return !!inBucket && signal !== undefined && content instanceof Uint8Array && content.length <= MAX_PACKED_BYTES;
 }
 
 function undoPut({ host }: Placed<Receipt>, { spec }: Attempt): void {

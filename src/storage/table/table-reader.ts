@@ -159,7 +159,7 @@ export class TableReader {
     const encoding = encodingOf(words[at + FLAGS]);
     const sizeBytes = this.#doubles[row * ROW_DOUBLES + SIZE];
     const offset = this.#offsets[words[at + EXTENT]];
-    const isInArena = sizeBytes <= MAX_BLOCK_BYTES && offset + sizeBytes <= this.#arena.byteLength;
+    const isInArena = sizeBytes <= MAX_BLOCK_BYTES && offset + sizeBytes <= this.#arenaBytes;
     if (!isInArena || encoding === Encoding.Records) return undefined;
     const bytes = allocateValue(encoding, sizeBytes);
     copyColdBytes(new Uint8Array(this.#arena, offset, sizeBytes), bytes);

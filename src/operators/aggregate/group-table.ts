@@ -13,6 +13,9 @@ import { groupOfRecord, groupOfRow } from './scratch.ts';
 /** The results so far of one key: for each measure, its count and then its total. */
 export type Totals = Operand[];
 
+/** While more of a table's records than this have a new key, keys come again too seldom to be worth caching. */
+const MAX_NEW_FRACTION = 7 / 8;
+
 /** Every group's results so far, in memory. */
 export class GroupTable {
   readonly #plan: Plan;
@@ -75,17 +78,16 @@ export class GroupTable {
     const missed = this.#plan.by.length === 1 ? this.#cache.lookUp(table.vectors[0], table.count) : undefined;
     keys.load(table, missed);
     if (missed === undefined) this.#keys.numberAll(keys.rows, groupOfRecord);
-    else this.#findMissedGroups(keys.rows, missed);
+    else this.#findMissedGroups(keys.rows, missed, table.count);
   }
 
-  #findMissedGroups(rows: RowBuffer, records: Int32Array): void {
-    const firstNewGroup = this.#keys.count;
+  #findMissedGroups(rows: RowBuffer, missed: Int32Array, recordCount: number): void {
+    const groupsBefore = this.#keys.count;
     this.#keys.numberAll(rows, groupOfRow);
-    for (let row = 0; row < records.length; row++) {
-      const group = groupOfRow[row];
-      groupOfRecord[records[row]] = group;
-      // Only a key that comes again is cached, since in some data none does.
-      if (group < firstNewGroup) this.#cache.learn(records[row], group);
+    const isWorthCaching = this.#keys.count - groupsBefore <= recordCount * MAX_NEW_FRACTION;
+    for (let row = 0; row < missed.length; row++) {
+      groupOfRecord[missed[row]] = groupOfRow[row];
+      if (isWorthCaching) this.#cache.learn(missed[row], groupOfRow[row]);
     }
   }
 }

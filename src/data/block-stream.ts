@@ -6,7 +6,7 @@ import type { BlockKey } from '../core/block-id.ts';
 import type { BlockReader } from '../core/blocks.ts';
 import { checkInteger, checkOptions } from '../core/checks.ts';
 import { isRaw } from '../core/encoding.ts';
-import { allocateBuffer } from '../core/slab.ts';
+import { freshBuffer } from '../core/fresh-buffers.ts';
 import { KIB, MIB } from '../core/units.ts';
 import { notFound, wrongType } from './block-errors.ts';
 import type { DataContext } from './context.ts';
@@ -143,7 +143,7 @@ export class BlockStream extends Readable {
     const chunkBytes = this.#socketChunks === undefined ? freshChunkBytes() : CHUNK_BYTES;
     // Chunks end on multiples of their size, so that none straddles a checksummed chunk on disk.
     const sizeBytes = Math.max(0, Math.min(stop - position, chunkBytes - (position % chunkBytes)));
-    const chunk = this.#socketChunks?.take(sizeBytes, this.readableLength) ?? allocateBuffer(sizeBytes);
+    const chunk = this.#socketChunks?.take(sizeBytes, this.readableLength) ?? freshBuffer(sizeBytes);
     this.#position += sizeBytes;
     const isLast = this.#position >= stop;
     if (sizeBytes > 0) await readRetained(reader, position, chunk);

@@ -20,3 +20,12 @@ test('an attempt to transfer one Buffer leaves its neighbours whole', () => {
   }
   expect(buffers.map(({ length }) => length)).toEqual([4096, 4096, 4096]);
 });
+
+test('a slab that a web stream has taken is replaced', () => {
+  try {
+    new ReadableStream({ type: 'bytes', start: (controller) => controller.enqueue(allocateBuffer(4096)) });
+  } catch {
+    // Some versions of Node refuse it.
+  }
+  expect(allocateBuffer(1024)).toHaveLength(1024);
+});

@@ -132,3 +132,10 @@ test('streams that read at once get small chunks, and the right bytes', async ()
   const firstSizes = await Promise.all(Array.from({ length: 40 }, (_, start) => read(start)));
   expect(Math.min(...firstSizes)).toBeLessThanOrEqual(64 * KIB);
 });
+
+test("a stream's chunks share their memory with nothing, so a web stream of bytes may take them", async () => {
+  const store = await openAudited();
+  await store.put('id', bytesFor('id', 6000));
+  const [chunk] = await store.stream('id').toArray();
+  expect(chunk.buffer.byteLength).toBe(6000);
+});

@@ -1,8 +1,10 @@
+import { markAsUntransferable } from 'node:worker_threads';
 import { andFinally, andThen, type MaybePromise } from '../../core/async/async.ts';
 import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockReader } from '../../core/blocks.ts';
 import type { Encoding } from '../../core/encoding.ts';
 import { ManagedBuffer } from '../../core/managed-buffer.ts';
+import { MAX_CUT_BYTES } from '../../core/slab.ts';
 import { TransientMap } from '../../core/transient-map.ts';
 import { KIB } from '../../core/units.ts';
 import { NONE } from '../../memory/arena.ts';
@@ -15,7 +17,12 @@ const MAX_SHARED_PAYLOAD_BYTES = 64 * KIB;
 
 /** A block's part of a reply, if the reader's user may keep it as it is. */
 export function ownBytesOf(bytes: Buffer, payload: Buffer | undefined): Buffer | undefined {
-  return (payload?.length ?? 0) <= MAX_SHARED_PAYLOAD_BYTES ? bytes : undefined;
+  if (payload === undefined || payload.length > MAX_SHARED_PAYLOAD_BYTES) return undefined;
+  if (bytes.length === payload.length) return bytes;
+  if (bytes.length > MAX_CUT_BYTES) return undefined;
+  // Transferring one Buffer to a thread would otherwise empty the others.
+  markAsUntransferable(payload.buffer);
+  return bytes;
 }
 
 interface SharedLoad {

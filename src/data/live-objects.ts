@@ -1,12 +1,11 @@
 // What the levels without `_SER` keep. Its size is the greater of two figures: an estimate that knows V8's layout but
 // only samples, and the weight found by checking it, which is rougher but has seen every part.
-import { getHeapStatistics } from 'node:v8';
 import type { SerializerManager } from '../codec/serializer-manager.ts';
 import type { LiveObject, WritePolicy } from '../core/blocks.ts';
 import { Encoding } from '../core/encoding.ts';
 import { MIB } from '../core/units.ts';
 import { aligned } from '../memory/arena.ts';
-import { heapLimitBytes } from '../memory/heap-limit.ts';
+import { heapLimitBytes, heapUsedBytes } from '../memory/heap-limit.ts';
 import { estimateSize } from '../memory/size-estimator.ts';
 
 /** What it takes to hold an object in the store, beside the object itself. */
@@ -24,7 +23,7 @@ export function hasHeapToSpare(): boolean {
   const now = performance.now();
   if (Math.abs(now - heapCheck.at) >= HEAP_CHECK_INTERVAL_MS) {
     maxUsedHeapBytes ??= heapLimitBytes() * MAX_USED_HEAP_FRACTION;
-    heapCheck = { at: now, hasRoom: getHeapStatistics().used_heap_size < maxUsedHeapBytes };
+    heapCheck = { at: now, hasRoom: heapUsedBytes() < maxUsedHeapBytes };
   }
   return heapCheck.hasRoom;
 }

@@ -1,5 +1,6 @@
-import { getHeapSpaceStatistics, getHeapStatistics } from 'node:v8';
+import { getHeapStatistics } from 'node:v8';
 import { resourceLimits } from 'node:worker_threads';
+import { heapUse, oldGenerationBytes } from '../core/heap-use.ts';
 import { MIB } from '../core/units.ts';
 
 const OLD_SPACE_FLAG = /--max[-_]old[-_]space[-_]size=([1-9]\d*)/g;
@@ -21,15 +22,13 @@ let tightBytes: number | undefined;
 
 /** What this thread's heap really holds. Garbage counts until it is collected. */
 export function heapUsedBytes(): number {
-  return getHeapStatistics().used_heap_size;
+  return heapUse().heapUsed;
 }
 
 /** Whether this thread should keep no more objects than it must. It takes less than a microsecond while it need not. */
 export function isHeapTight(usedBytes = heapUsedBytes()): boolean {
   tightBytes ??= tightBytesFor(heapLimitBytes());
-  if (usedBytes <= tightBytes) return false;
-  const oldSpaces = getHeapSpaceStatistics().filter((space) => !space.space_name.startsWith('new_'));
-  return oldSpaces.reduce((sum, space) => sum + space.space_used_size, 0) > tightBytes;
+  return usedBytes > tightBytes && oldGenerationBytes() > tightBytes;
 }
 
 function tightBytesFor(limitBytes: number): number {

@@ -1,6 +1,6 @@
 // Deep copies of records, taken while their source is paused, so that it may refill its objects and buffers afterwards.
 // Taking one also weighs every part of the record, and frees its strings from the larger ones that they were cut from.
-import { getHeapStatistics } from 'node:v8';
+import { heapUse } from '../heap-use.ts';
 import {
   type Binary,
   type BuiltIn,
@@ -91,8 +91,8 @@ export class Snapshots {
   protected byReference(value: object, _depth: number): object {
     this.mayHaveExtras = true;
     if (--this.#untilHeapSample > 0) return value;
-    const { used_heap_size, external_memory } = getHeapStatistics();
-    const heapBytes = used_heap_size + external_memory;
+    const { heapUsed, external } = heapUse();
+    const heapBytes = heapUsed + external;
     this.sizeBytes += Math.max(0, heapBytes - this.#sampledHeapBytes) * KEPT_SHARE_OF_ALLOCATION;
     this.#sampledHeapBytes = heapBytes;
     this.#untilHeapSample = HEAP_SAMPLE_INTERVAL;

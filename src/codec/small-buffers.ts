@@ -2,10 +2,10 @@ import { Buffer } from 'node:buffer';
 import { markAsUntransferable } from 'node:worker_threads';
 import { copyShort, MAX_SHORT_BYTES, MIN_SHORT_BYTES } from './copy-short.ts';
 
-/** As large as Node's own pool, so that one of these Buffers keeps no more alive than one from `allocUnsafe` does. */
+/** No larger than Node's own pool, so that one of these Buffers keeps no more alive than one from `allocUnsafe` does. */
 const SLAB_BYTES = 8192;
 
-/** What `subarray` makes a Buffer with, after calls that cost as much again. */
+/** The constructor behind `subarray`, which is twice as quick called directly. Every typed array class has a species. */
 const BufferView = (Buffer as unknown as { [Symbol.species]: BufferViewClass })[Symbol.species];
 type BufferViewClass = new (memory: ArrayBufferLike, start: number, length: number) => Buffer;
 

@@ -73,6 +73,7 @@ export async function* partsOf(operation: Operation, runs: RunSet<BucketOrder>):
       yield { endBucket, rows };
       continue;
     }
+    // The last bucket is too large. Its rows move out to be sorted, and the buckets before it are a part of their own.
     const collection = new Collection(operation, BY_KEY);
     const { sizeBytes } = rows;
     rows.truncate(runs.order.countBefore(rows, lastBucket));
@@ -99,7 +100,7 @@ export function lastKeyGoesOn(rows: RowBuffer, runs: RunSet): Promise<boolean> {
   );
 }
 
-/** False if there is no room for all of it. */
+/** Appends the rest of the bucket before `endBucket`. False if there is no room for all of it. */
 async function finishBucket(runs: RunSet<BucketOrder>, rows: RowBuffer, endBucket: number, allowance: Allowance) {
   while (!(await gather(runs, rows, Math.floor(allowance.sizeBytes / GROUPED_SIZE_RATIO), endBucket))) {
     if (!(await allowance.raise(Math.min(2 * allowance.sizeBytes, GROUPED_SIZE_RATIO * MAX_PART_BYTES)))) return false;

@@ -87,7 +87,7 @@ function decide(cursors: readonly RowCursor[], match: number, a: number, b: numb
   return recordLoser(match, a, b, isWonByA, isWonByA ? codeOf(wordB, wordA, depth) : codeOf(wordA, wordB, depth));
 }
 
-/** Gives the winner. */
+/** Gives the winner. It is picked by a mask, since a branch would be mispredicted every other time. */
 function recordLoser(match: number, a: number, b: number, isWonByA: boolean, loserCode: number): number {
   const winner = b ^ ((a ^ b) & -Number(isWonByA));
   losers[match] = a ^ b ^ winner;
@@ -101,9 +101,12 @@ function wordOf(view: DataView, row: number, depth: number): number {
 
 /** The code of a key that first differs from an earlier one in its word at `depth`. */
 function codeOf(word: number, earlierWord: number, depth: number): number {
+  // A word is two columns. This is 16 if the first of them is shared, and otherwise 0.
   const sharedBits = Math.clz32(word ^ earlierWord) & VALUE_BITS;
   const column = (depth >> 1) + (sharedBits >> 4);
-  return column < MAX_COLUMNS ? ((MAX_COLUMNS - column) << VALUE_BITS) | ((word << sharedBits) >>> VALUE_BITS) : SAME;
+  const value = (word << sharedBits) >>> VALUE_BITS;
+  // The later that a key departs from the earlier one, the sooner it comes.
+  return column < MAX_COLUMNS ? ((MAX_COLUMNS - column) << VALUE_BITS) | value : SAME;
 }
 
 /** Keys with this code agree before the word at this depth. */

@@ -57,6 +57,7 @@ export class FlatCopyCodec<V> extends RowCodec<V> {
     return this.#isCopying && copy !== undefined && symbolKeysOf(record as object).length === 0 ? copy : undefined;
   }
 
+  /** Is given each field that is not a number. One that cannot be copied ends all copying, this record's included. */
   readonly #copyField = (field: unknown): unknown => {
     if (typeof field === 'string') {
       this.#textLength += field.length;

@@ -31,7 +31,7 @@ const TARGETS = {
   '--dir, with no owner': async () => ['--dir', join(tempDir(), 'new')],
 };
 
-test.each(Object.keys(TARGETS))('blocks are put, listed, read and removed with %s', async (name) => {
+test.each(Object.keys(TARGETS))('blocks are put, listed, read and removed with %s', { tags: 'slow' }, async (name) => {
   const target = await TARGETS[name]();
   const text = (args, input?) => run([...args, ...target], { env: WITH_SECRET, input });
   const json = (args, input?) => runJson([...args, ...target], { env: WITH_SECRET, input });

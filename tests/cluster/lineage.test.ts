@@ -106,7 +106,9 @@ describe('ERR_CLUSTER_MISMATCH', () => {
     await restored.close();
   });
 
-  test('a new master that an old node calls fails its calls and its health, and the node keeps all', async () => {
+  test('a new master that an old node calls fails its calls and its health, and the node keeps all', {
+    tags: 'slow',
+  }, async () => {
     const options = await lastingMaster();
     const master = await openMaster(options);
     const peers = [await joinAudited(master, { dir: tempDir() }), await connectAudited(master)];

@@ -5,11 +5,12 @@ import type { Compression } from '../codec/compression.ts';
 import { type CustomType, type Serializer, SerializerManager } from '../codec/serializer-manager.ts';
 import { checkBoolean, checkFunction, checkOptions, checkText } from '../core/checks.ts';
 import { BlockyardError, invalidOption } from '../core/errors.ts';
-import { formatSize, KIB, MIB, parseSize, type Size } from '../core/units.ts';
+import { formatSize, GIB, KIB, MIB, parseSize, type Size } from '../core/units.ts';
 import type { ShuffleManager } from '../data/shuffle/shuffle-manager.ts';
 import { heapLimitBytes } from '../memory/heap-limit.ts';
 import type { MemoryBudget } from '../memory/memory-manager.ts';
 import type { StorageOptions } from '../node/local-node.ts';
+import { RUNTIME } from '../platform/node/system.ts';
 import type { BucketOptions } from '../s3/settings.ts';
 import { bucketOpenerOf } from './bucket-option.ts';
 import { platformOf } from './platform-option.ts';
@@ -117,6 +118,11 @@ function machineBytes(): number {
   return Math.min(totalmem(), process.constrainedMemory() || Infinity);
 }
 
+/** Bun cannot make a larger arena than 4 GiB. */
+function defaultBudgetBytes(): number {
+  return Math.min(Math.floor(machineBytes() / 4), RUNTIME === 'Bun' ? 4 * GIB : Infinity);
+}
+
 function budgetOf(memory: FolderOptions['memory']): MemoryBudget {
   const maxHeapBytes = Math.floor(heapLimitBytes() / 2);
   if (typeof memory === 'object') {
@@ -127,8 +133,7 @@ function budgetOf(memory: FolderOptions['memory']): MemoryBudget {
     }
     return { offHeapBytes: sizeOfAtLeast('memory.offHeap', memory.offHeap, MIN_OFF_HEAP_BYTES), heapBytes };
   }
-  const totalBytes =
-    memory === undefined ? Math.floor(machineBytes() / 4) : sizeOfAtLeast('memory', memory, MIN_MEMORY_BYTES);
+  const totalBytes = memory === undefined ? defaultBudgetBytes() : sizeOfAtLeast('memory', memory, MIN_MEMORY_BYTES);
   const heapBytes = Math.min(Math.floor(totalBytes / 4), maxHeapBytes);
   return { offHeapBytes: totalBytes - heapBytes, heapBytes };
 }

@@ -1,5 +1,4 @@
-import { freshBuffer } from './fresh-buffers.ts';
-import { allocateBuffer } from './slab.ts';
+import { freshBuffer, mayShareMemory } from './fresh-buffers.ts';
 
 /** What a block's bytes stand for. These numbers are stored on disk: only append. */
 export const Encoding = {
@@ -32,5 +31,7 @@ export function isRaw(encoding: Encoding): boolean {
 
 /** Memory for a value's bytes. A Buffer may share it with others, as in Node's pool. A typed array gets exactly its own. */
 export function allocateValue(encoding: Encoding, sizeBytes: number): Buffer {
-  return encoding <= Encoding.Buffer ? allocateBuffer(sizeBytes) : freshBuffer(sizeBytes);
+  return encoding <= Encoding.Buffer && mayShareMemory(sizeBytes)
+    ? Buffer.allocUnsafe(sizeBytes)
+    : freshBuffer(sizeBytes);
 }

@@ -23,3 +23,8 @@ export function freshBuffer(sizeBytes: number): Buffer {
   }
   return Buffer.allocUnsafeSlow(sizeBytes);
 }
+
+/** Whether Node itself would cut a Buffer of this size from its pool. Programs count on a larger one's `buffer`. */
+export function mayShareMemory(sizeBytes: number): boolean {
+  return sizeBytes < Buffer.poolSize >>> 1;
+}

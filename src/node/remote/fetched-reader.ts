@@ -3,8 +3,8 @@ import { andFinally, andThen, type MaybePromise } from '../../core/async/async.t
 import type { BlockKey } from '../../core/block-id.ts';
 import type { BlockReader } from '../../core/blocks.ts';
 import type { Encoding } from '../../core/encoding.ts';
+import { mayShareMemory } from '../../core/fresh-buffers.ts';
 import { ManagedBuffer } from '../../core/managed-buffer.ts';
-import { MAX_CUT_BYTES } from '../../core/slab.ts';
 import { TransientMap } from '../../core/transient-map.ts';
 import { KIB } from '../../core/units.ts';
 import { NONE } from '../../memory/arena.ts';
@@ -19,7 +19,7 @@ const MAX_SHARED_PAYLOAD_BYTES = 64 * KIB;
 export function ownBytesOf(bytes: Buffer, payload: Buffer | undefined): Buffer | undefined {
   if (payload === undefined || payload.length > MAX_SHARED_PAYLOAD_BYTES) return undefined;
   if (bytes.length === payload.length) return bytes;
-  if (bytes.length > MAX_CUT_BYTES) return undefined;
+  if (!mayShareMemory(bytes.length)) return undefined;
   // Transferring one Buffer to a thread would otherwise empty the others.
   markAsUntransferable(payload.buffer);
   return bytes;

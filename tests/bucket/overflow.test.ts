@@ -1,3 +1,4 @@
+// @module-tag slow
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
@@ -14,20 +15,16 @@ describe.each([
   ['an encrypted folder', () => ({ dir: tempDir(), encryptionKey: ENCRYPTION_KEY })],
   ['a scratch store', () => ({})],
 ])('%s with a bucket', (_name, optionsOf) => {
-  test.each([2 * KIB, 300 * KIB])(
-    'takes four disks of %i-byte blocks at once, within its quota',
-    { tags: 'slow' },
-    async (sizeBytes) => {
-      const bucket = new MemoryBucket();
-      const store = await openAudited({ ...using(bucket), ...optionsOf() });
-      const ids = idsOf(Math.floor((8 * MIB) / sizeBytes));
-      await Promise.all(ids.map((id) => store.put(id, bytesFor(id, sizeBytes))));
-      const { disk } = await store.stats();
-      expect(disk.usedBytes).toBeLessThanOrEqual(disk.maxBytes);
-      expect((await idsInBucket(store)).length).toBeGreaterThan(ids.length / 3);
-      await expectEach(store, ids, sizeBytes);
-    },
-  );
+  test.each([2 * KIB, 300 * KIB])('takes four disks of %i-byte blocks at once, within its quota', async (sizeBytes) => {
+    const bucket = new MemoryBucket();
+    const store = await openAudited({ ...using(bucket), ...optionsOf() });
+    const ids = idsOf(Math.floor((8 * MIB) / sizeBytes));
+    await Promise.all(ids.map((id) => store.put(id, bytesFor(id, sizeBytes))));
+    const { disk } = await store.stats();
+    expect(disk.usedBytes).toBeLessThanOrEqual(disk.maxBytes);
+    expect((await idsInBucket(store)).length).toBeGreaterThan(ids.length / 3);
+    await expectEach(store, ids, sizeBytes);
+  });
 
   test('takes a block and a stream that are larger than its disk, and reads ranges of them', async () => {
     const bucket = new MemoryBucket();

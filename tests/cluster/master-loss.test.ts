@@ -1,3 +1,4 @@
+// @module-tag slow
 import { cpSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
@@ -157,7 +158,6 @@ describe('while the master is away', () => {
     ['SIGSTOP', 1],
   ] as const)(
     'after %s, located partitions of %i replicas stay readable, and other calls fail',
-    { tags: 'slow' },
     async (signal, replicas) => {
       const master = await spawnPeer({ listen: await freeAddress() });
       const node = await joinAudited(master);
@@ -197,29 +197,25 @@ describe('while the master is away', () => {
   });
 });
 
-test.each(['1h', '1s'])(
-  'a master that stalls declares no node dead, with their timeout at %s',
-  { tags: 'slow' },
-  async (timeout) => {
-    const master = await spawnPeer({ listen: await freeAddress(), heartbeatTimeout: '2s' });
-    const nodes = [];
-    for (const index of [1, 2, 3]) nodes.push(await joinAudited(master, { ...inOrder(index), timeout }));
-    const client = await connectAudited(master);
-    const removed = [];
-    client.on('blockManagerRemoved', (node) => removed.push(node));
-    await nodes[0].put('a', bytesFor('a', KIB), { replicas: 2 });
-    await nodes[0].put('cached', 1, { level: 'MEMORY_ONLY_SER' });
-    await client.has('a');
+test.each(['1h', '1s'])('a master that stalls declares no node dead, with their timeout at %s', async (timeout) => {
+  const master = await spawnPeer({ listen: await freeAddress(), heartbeatTimeout: '2s' });
+  const nodes = [];
+  for (const index of [1, 2, 3]) nodes.push(await joinAudited(master, { ...inOrder(index), timeout }));
+  const client = await connectAudited(master);
+  const removed = [];
+  client.on('blockManagerRemoved', (node) => removed.push(node));
+  await nodes[0].put('a', bytesFor('a', KIB), { replicas: 2 });
+  await nodes[0].put('cached', 1, { level: 'MEMORY_ONLY_SER' });
+  await client.has('a');
 
-    master.child.kill('SIGSTOP');
-    await sleep(3000);
-    master.child.kill('SIGCONT');
-    expect(await client.get('cached')).toBe(1);
-    for (const node of nodes) {
-      await eventually(async () => expectBytes(await node.get('a'), bytesFor('a', KIB)));
-      await untilState(client, node, 'live');
-    }
-    expect(removed).toEqual([]);
-    expect(await holdersOf(client, 'a')).toEqual(idsOf(nodes.slice(0, 2)));
-  },
-);
+  master.child.kill('SIGSTOP');
+  await sleep(3000);
+  master.child.kill('SIGCONT');
+  expect(await client.get('cached')).toBe(1);
+  for (const node of nodes) {
+    await eventually(async () => expectBytes(await node.get('a'), bytesFor('a', KIB)));
+    await untilState(client, node, 'live');
+  }
+  expect(removed).toEqual([]);
+  expect(await holdersOf(client, 'a')).toEqual(idsOf(nodes.slice(0, 2)));
+});

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { Monitor } from '../../src/dashboard/monitor.ts';
@@ -45,7 +46,7 @@ test("a master, a member, a client and a thread all report the whole cluster's f
   }
 });
 
-test('a standby is healthy and names the leader; with no leader it is only alive', { tags: 'slow' }, async () => {
+test('a standby is healthy and names the leader; with no leader it is only alive', async () => {
   const way = cuttable();
   const [leader, standby] = await openCandidates(new MemoryJournal(), 2, {}, way);
   const dashboard = await openDashboard(standby, { token: TOKEN });

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { appendFileSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -175,7 +176,7 @@ test('under a full quota checkpoints make way for blocks, and removals still hol
 test.each([
   ['power cuts, with fsync', true],
   ['kill -9', false],
-])('seeded work around checkpoints loses and revives nothing in %s', { tags: 'slow' }, async (_, cutsPower) => {
+])('seeded work around checkpoints loses and revives nothing in %s', async (_, cutsPower) => {
   const outcome = await startScript(fixture('checkpoint-crashes.mjs'), { cutsPower, seeds: 12 }).next();
   expect(outcome.faults).toEqual([]);
   expect(outcome.checkpointsMet).toBeGreaterThan(20);

@@ -1,3 +1,4 @@
+// @module-tag slow
 // What becomes of the copies that a leader had yet to have deleted when it stopped.
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';

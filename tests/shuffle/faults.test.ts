@@ -1,3 +1,4 @@
+// @module-tag slow
 import { statSync, truncateSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { BlockId } from '../../src/index.ts';

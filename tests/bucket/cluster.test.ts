@@ -147,7 +147,8 @@ describe('inBucket', () => {
     expect(await client.get('a')).toBe('old');
   });
 
-  test('a put that waits for the bucket can be aborted', async () => {
+  /** An upload sets off `abort`, and then waits for the end of `outage`. */
+  async function abortingAtUpload() {
     const bucket = new MemoryBucket();
     const store = await openCandidate(new MemoryJournal(), using(bucket));
     const [abort, outage] = [new AbortController(), deferred()];
@@ -156,6 +157,11 @@ describe('inBucket', () => {
       abort.abort();
       return outage.promise;
     };
+    return { bucket, store, abort, outage };
+  }
+
+  test('a put that waits for the bucket can be aborted', async () => {
+    const { bucket, store, abort, outage } = await abortingAtUpload();
     await expect(store.put('a', 1, { ...IN_BUCKET, signal: abort.signal })).rejects.toMatchObject({
       name: 'AbortError',
     });
@@ -165,14 +171,7 @@ describe('inBucket', () => {
   });
 
   test('the buffer of an aborted put can be given away, with no harm to the rest of its pack', async () => {
-    const bucket = new MemoryBucket();
-    const store = await openCandidate(new MemoryJournal(), using(bucket));
-    const [abort, outage] = [new AbortController(), deferred()];
-    bucket.before = (method, key) => {
-      if (method !== 'put' || !key.includes('/data/')) return;
-      abort.abort();
-      return outage.promise;
-    };
+    const { bucket, store, abort, outage } = await abortingAtUpload();
     const bytes = new Uint8Array(40 * KIB).fill(1);
     const aborted = store.put('a', bytes, { ...IN_BUCKET, signal: abort.signal });
     const neighbour = store.put('b', 'value', IN_BUCKET);

@@ -118,7 +118,7 @@ test('skipping a long group that is in memory lets the event loop run', async ()
     immediate = setImmediate(count);
   });
   // Every turn seems to have been long.
-  const now = vi.spyOn(performance, 'now').mockReturnValue(Number.NaN);
+  const now = vi.spyOn(process, 'uptime').mockReturnValue(Number.NaN);
   await groups.next();
   now.mockRestore();
   clearImmediate(immediate);

@@ -11,12 +11,14 @@ type BufferViewClass = new (memory: ArrayBufferLike, start: number, length: numb
 
 let slab = new ArrayBuffer(0);
 let slabView = new DataView(slab);
-let usedBytes = SLAB_BYTES;
+/** Empty once a web stream of bytes has taken the slab, which it does even to an untransferable one. */
+let slabBytes = new Uint8Array(slab);
+let usedBytes = 0;
 
 /** A Buffer of its own with the bytes from `start`. */
 export function copyOut(bytes: Buffer, view: DataView, start: number, length: number): Buffer {
   if (length > MAX_SHORT_BYTES) return Buffer.from(bytes.subarray(start, start + length));
-  if (usedBytes + length >= SLAB_BYTES) startSlab();
+  if (usedBytes + length >= slabBytes.length) startSlab();
   const target = slabView;
   const position = usedBytes;
   if (length >= MIN_SHORT_BYTES) copyShort(view, start, start + length, target, position);
@@ -30,5 +32,6 @@ function startSlab(): void {
   // Transferring one Buffer's memory must not empty its neighbours.
   markAsUntransferable(slab);
   slabView = new DataView(slab);
+  slabBytes = new Uint8Array(slab);
   usedBytes = 0;
 }
